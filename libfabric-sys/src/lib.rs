@@ -1,0 +1,1 @@
+//! libfabric types and a run-time loader.
