@@ -1,0 +1,270 @@
+//! A PE's side of PMI-1.
+//!
+//! Under `symheap run` an allgather is one round trip. Elsewhere each PE puts its record, PE 0
+//! fetches and packs them all, and the others fetch the packed form: two barriers, and a number of
+//! requests that grows with the bytes in which records differ.
+
+use std::env;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::connection::Connection;
+use super::wire::{self, Message};
+use super::{OWN_SPACE, records};
+use crate::boot::mpi_library::{Mpich, mpich};
+use crate::boot::{Launcher, let_output_drain};
+use crate::error::{Error, Result, error};
+use crate::launch::lifeline;
+
+/// How long a server may take over the first request, which waits for no other PE.
+const GREETING_LIMIT: Duration = Duration::from_secs(60);
+
+pub(in crate::boot) struct Client {
+    connection: Connection,
+    rank: usize,
+    size: usize,
+    /// The name of the job's key-value space.
+    space: String,
+    /// How many characters of payload fit in one value.
+    piece_len: usize,
+    /// Allgathers so far: a key cannot be put twice.
+    round: u32,
+}
+
+impl Client {
+    /// Connects, if the environment names a PMI-1 server.
+    pub(in crate::boot) fn from_env() -> Result<Option<Self>> {
+        let (connection, rank, size) = if env::var_os("PMI_FD").is_some() {
+            let connection = Connection::inherit(variable("PMI_FD")?)?;
+            (connection, variable("PMI_RANK")?, variable("PMI_SIZE")?)
+        } else if env::var_os("PMI_PORT").is_some() {
+            dial()?
+        } else {
+            return Ok(None);
+        };
+        if rank >= size {
+            return Err(error!(
+                Launch,
+                "PMI_RANK is {rank}, but PMI_SIZE is only {size}"
+            ));
+        }
+        Self::greet(connection, rank, size).map(Some)
+    }
+
+    fn greet(mut connection: Connection, rank: usize, size: usize) -> Result<Self> {
+        let mut call = |request: &str, expected| {
+            connection.send(request)?;
+            if !connection.stirs_within(GREETING_LIMIT) {
+                return Err(error!(
+                    Launch,
+                    "the launcher did not answer `{request}` in a minute"
+                ));
+            }
+            connection.receive(expected)
+        };
+        match mpich() {
+            Mpich::Finalized => return Err(closed_by_mpi()),
+            // Slurm refuses a second `init`.
+            Mpich::Running => {}
+            Mpich::Absent | Mpich::NotStarted => {
+                call(
+                    "cmd=init pmi_version=1 pmi_subversion=1",
+                    "response_to_init",
+                )?;
+            }
+        }
+        let reply = call("cmd=get_my_kvsname", "my_kvsname")?;
+        let space: String = field(&reply, "kvsname")?;
+        let mut piece_len = 0;
+        if space == OWN_SPACE {
+            lifeline::hold(field(&reply, "lifeline")?, field(&reply, "inode")?);
+        } else {
+            let reply = call("cmd=get_maxes", "maxes")?;
+            // 96 covers the rest of a `put` line, and 2 a value's mark and terminator.
+            let room = wire::MAX_LINE.saturating_sub(space.len() + 96);
+            piece_len = room.min(field(&reply, "vallen_max")?).saturating_sub(2);
+            if piece_len == 0 {
+                return Err(malformed(&reply));
+            }
+        }
+        Ok(Self {
+            connection,
+            rank,
+            size,
+            space,
+            piece_len,
+            round: 0,
+        })
+    }
+
+    fn gather_by_keys(&mut self, mine: &[u8]) -> Result<Option<Vec<Vec<u8>>>> {
+        self.round += 1;
+        let round = self.round;
+        self.put(&format!("symheap-{round}-{}", self.rank), mine)?;
+        self.barrier()?;
+        let packed_key = format!("symheap-{round}-all");
+        if self.rank > 0 {
+            self.barrier()?;
+            return Ok(records::unpack(&self.get(&packed_key)?, self.size));
+        }
+        let all = (0..self.size).map(|pe| self.get(&format!("symheap-{round}-{pe}")));
+        let all = all.collect::<Result<Vec<_>>>()?;
+        if all.iter().any(|record| record.len() > records::MAX_RECORD) {
+            return Ok(None);
+        }
+        self.put(&packed_key, &records::pack(&all))?;
+        self.barrier()?;
+        Ok(Some(all))
+    }
+
+    /// Stores `bytes` in pieces, each marked `m` (more follow) or `e` (end).
+    fn put(&mut self, key: &str, bytes: &[u8]) -> Result<()> {
+        let text = wire::encode(bytes);
+        let mut rest = text.as_str();
+        for index in 0.. {
+            let piece;
+            (piece, rest) = rest.split_at(rest.len().min(self.piece_len));
+            let (space, mark) = (&self.space, if rest.is_empty() { 'e' } else { 'm' });
+            let request = format!("cmd=put kvsname={space} key={key}-{index} value={mark}{piece}");
+            self.connection.call(&request, "put_result")?;
+            if rest.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn get(&mut self, key: &str) -> Result<Vec<u8>> {
+        let (mut text, mut index) = (String::new(), 0);
+        loop {
+            let request = format!("cmd=get kvsname={} key={key}-{index}", self.space);
+            let reply = self.connection.call(&request, "get_result")?;
+            match reply
+                .get("value")
+                .and_then(|value| value.split_at_checked(1))
+            {
+                Some(("m", piece)) => text += piece,
+                Some(("e", piece)) => {
+                    return wire::decode(&(text + piece)).ok_or_else(|| malformed(&reply));
+                }
+                _ => return Err(malformed(&reply)),
+            }
+            index += 1;
+        }
+    }
+
+    fn barrier(&mut self) -> Result<()> {
+        self.connection
+            .call("cmd=barrier_in", "barrier_out")
+            .map(drop)
+    }
+}
+
+impl Launcher for Client {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn name(&self) -> &'static str {
+        if self.space == OWN_SPACE {
+            "symheap run"
+        } else {
+            "PMI-1"
+        }
+    }
+
+    fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
+        if mpich() == Mpich::Finalized {
+            return Err(closed_by_mpi());
+        }
+        let all = if self.space == OWN_SPACE {
+            let request = format!("cmd=allgather value={}", wire::encode(mine));
+            let reply = self.connection.call(&request, "allgather_result")?;
+            let packed = reply.get("value").and_then(wire::decode);
+            packed.and_then(|packed| records::unpack(&packed, self.size))
+        } else {
+            self.gather_by_keys(mine)?
+        };
+        all.ok_or_else(|| {
+            error!(
+                Launch,
+                "the launcher did not return {} PEs' records", self.size
+            )
+        })
+    }
+
+    fn finish(&mut self) {
+        // `finalize` closes the connection, so a running MPI library is left to send it.
+        if matches!(mpich(), Mpich::Absent | Mpich::NotStarted) {
+            // A launcher that is gone has no use for the news.
+            let _ = self.connection.call("cmd=finalize", "finalize_ack");
+        }
+    }
+
+    fn abort(&mut self, status: i32) {
+        let foreign = self.space != OWN_SPACE;
+        if foreign {
+            let_output_drain();
+        }
+        if self
+            .connection
+            .send(&format!("cmd=abort exitcode={status}"))
+            .is_ok()
+            && foreign
+        {
+            // Were our exit seen first, it would count as a crash, with another status.
+            self.connection.stirs_within(Duration::from_secs(1));
+        }
+    }
+}
+
+/// Connects to `PMI_PORT`, and learns this process's rank and the job's size there.
+fn dial() -> Result<(Connection, usize, usize)> {
+    if mpich() != Mpich::Absent {
+        return Err(error!(
+            Launch,
+            "a program that also links MPI cannot be started through PMI_PORT, which takes one \
+             connection per process; leave out mpiexec's -pmi-port"
+        ));
+    }
+    let id: usize = variable("PMI_ID")?;
+    let mut connection = Connection::dial(&variable::<String>("PMI_PORT")?)?;
+    connection.call(&format!("cmd=initack pmiid={id}"), "initack")?;
+    let size = field(&connection.receive("set")?, "size")?;
+    let rank = field(&connection.receive("set")?, "rank")?;
+    connection.receive("set")?;
+    Ok((connection, rank, size))
+}
+
+fn variable<T: FromStr>(name: &str) -> Result<T> {
+    let value = env::var_os(name).unwrap_or_default();
+    value
+        .to_str()
+        .and_then(|text| text.parse().ok())
+        .ok_or_else(|| {
+            error!(
+                Launch,
+                "{name} is {value:?}, which no PMI-1 launcher sets; unset the PMI_ variables"
+            )
+        })
+}
+
+fn field<T: FromStr>(reply: &Message, key: &str) -> Result<T> {
+    reply.number(key).ok_or_else(|| malformed(reply))
+}
+
+fn malformed(reply: &Message) -> Error {
+    let found = wire::excerpt(reply.as_str().as_bytes());
+    error!(Launch, "cannot use the launcher's answer `{found}`")
+}
+
+fn closed_by_mpi() -> Error {
+    error!(
+        Launch,
+        "MPI_Finalize has closed the connection to the launcher; call it last"
+    )
+}

@@ -1,0 +1,95 @@
+//! A client's socket to a PMI-1 server: one request, then one reply.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::net::TcpStream;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileTypeExt;
+use std::time::Duration;
+
+use super::wire::{self, Message};
+use crate::error::{Result, error};
+use crate::launch::sys;
+
+/// Room for the records of the largest job that `symheap run` starts.
+const MAX_REPLY: u64 = 128 << 20;
+
+/// Between requests nothing is in flight, so an MPI library can use the same socket.
+pub(super) struct Connection(BufReader<File>);
+
+impl Connection {
+    /// Uses a copy of `fd`, which stays valid when an MPI library closes the original.
+    pub(super) fn inherit(fd: RawFd) -> Result<Self> {
+        // SAFETY: duplicating a descriptor, open or not, touches no memory.
+        let copy = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) };
+        // SAFETY: a successful `F_DUPFD_CLOEXEC` returns a descriptor that nothing else owns.
+        let file = (copy >= 0).then(|| unsafe { File::from_raw_fd(copy) });
+        let is_socket = |file: &File| file.metadata().is_ok_and(|m| m.file_type().is_socket());
+        let Some(socket) = file.filter(is_socket) else {
+            return Err(error!(
+                Launch,
+                "PMI_FD is {fd}, which is not an open socket; a wrapper must pass it on, and a \
+                 program that a PE starts needs PMI_FD and PMI_SIZE unset to be a job of its own"
+            ));
+        };
+        sys::close_on_exec(fd, true).map_err(|e| error!(Launch, "cannot use PMI_FD={fd}: {e}"))?;
+        Ok(Self(BufReader::new(socket)))
+    }
+
+    pub(super) fn dial(address: &str) -> Result<Self> {
+        let stream = TcpStream::connect(address)
+            .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+            .map_err(|e| {
+                error!(
+                    Launch,
+                    "cannot reach the launcher at PMI_PORT={address}: {e}"
+                )
+            })?;
+        Ok(Self(BufReader::new(OwnedFd::from(stream).into())))
+    }
+
+    pub(super) fn send(&mut self, request: &str) -> Result<()> {
+        let line = format!("{request}\n");
+        let mut rest = line.as_bytes();
+        while !rest.is_empty() {
+            rest = &rest[sys::send(self.0.get_ref(), rest).map_err(lost)?..];
+        }
+        Ok(())
+    }
+
+    /// Reads one message, which must be a successful `expected`.
+    pub(super) fn receive(&mut self, expected: &str) -> Result<Message> {
+        let mut line = Vec::new();
+        self.0
+            .by_ref()
+            .take(MAX_REPLY)
+            .read_until(b'\n', &mut line)
+            .map_err(lost)?;
+        if !line.ends_with(b"\n") {
+            return Err(lost(io::ErrorKind::UnexpectedEof.into()));
+        }
+        let good = |m: &Message| m.command() == expected && m.get("rc").is_none_or(|rc| rc == "0");
+        Message::parse(&line).filter(good).ok_or_else(|| {
+            let found = wire::excerpt(&line);
+            error!(
+                Launch,
+                "the launcher answered `{found}` where PMI-1 has a successful `{expected}`"
+            )
+        })
+    }
+
+    pub(super) fn call(&mut self, request: &str, expected: &str) -> Result<Message> {
+        self.send(request)?;
+        self.receive(expected)
+    }
+
+    /// Whether the server speaks or hangs up within `limit`.
+    pub(super) fn stirs_within(&self, limit: Duration) -> bool {
+        let mut fds = [sys::interest(self.0.get_ref().as_raw_fd(), libc::POLLIN)];
+        sys::poll(&mut fds, Some(std::time::Instant::now() + limit))
+    }
+}
+
+fn lost(cause: io::Error) -> crate::Error {
+    error!(Launch, "lost the connection to the launcher: {cause}")
+}
