@@ -2,7 +2,10 @@
 
 mod mpi_library;
 pub(crate) mod pmi;
+mod pmix;
+pub(crate) mod records;
 mod singleton;
+mod store;
 
 use std::env;
 use std::time::{Duration, Instant};
@@ -63,8 +66,15 @@ pub(crate) fn launcher_variables() -> impl Iterator<Item = &'static str> {
 
 /// Finds the launcher. With `SYMHEAP_NPES` and none, becomes one and never returns.
 pub(crate) fn connect() -> Result<Box<dyn Launcher>> {
-    if let Some(client) = pmi::Client::from_env()? {
-        return Ok(Box::new(client));
+    if let Some(launcher) = find_server()? {
+        let size = launcher.size();
+        return match launch::requested_pes()? {
+            Some(asked) if asked != size => Err(error!(
+                Config,
+                "SYMHEAP_NPES is {asked}, but the launcher started {size}; unset SYMHEAP_NPES"
+            )),
+            _ => Ok(launcher),
+        };
     }
     if let Some((name, size, advice)) = announced_size() {
         return Err(error!(
@@ -73,8 +83,23 @@ pub(crate) fn connect() -> Result<Box<dyn Launcher>> {
              PMI-1 nor PMIx; {advice}"
         ));
     }
-    launch::relaunch_if_asked()?;
+    if let Some(pes) = launch::requested_pes()? {
+        match launch::relaunch(pes)? {}
+    }
     Ok(Box::new(singleton::Singleton))
+}
+
+fn find_server() -> Result<Option<Box<dyn Launcher>>> {
+    // Launchers nest, and the outer one's variables are inherited: both mpirun and mpiexec have
+    // srun start their daemons. Only Open MPI's mpirun sets this one.
+    let under_mpirun = pmix::is_offered() && env::var_os("OMPI_COMM_WORLD_SIZE").is_some();
+    if !under_mpirun && let Some(client) = pmi::Client::from_env()? {
+        return Ok(Some(Box::new(client)));
+    }
+    if pmix::is_offered() {
+        return Ok(Some(Box::new(pmix::Client::connect()?)));
+    }
+    Ok(None)
 }
 
 /// A launcher's claim that it started several processes: variable, count and advice.

@@ -9,6 +9,7 @@ mod spawn;
 mod supervisor;
 pub(crate) mod sys;
 
+use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -106,12 +107,14 @@ pub fn parse_pes(source: &str, text: &OsStr) -> Result<usize> {
     }
 }
 
-/// If `SYMHEAP_NPES` is set, runs that many copies of this program and exits with their status.
-pub(crate) fn relaunch_if_asked() -> Result<()> {
-    let Some(text) = env::var_os(NPES_VARIABLE).filter(|text| !text.is_empty()) else {
-        return Ok(());
-    };
-    let pes = parse_pes(NPES_VARIABLE, &text)?;
+/// The value of `SYMHEAP_NPES`.
+pub(crate) fn requested_pes() -> Result<Option<usize>> {
+    let text = env::var_os(NPES_VARIABLE).filter(|text| !text.is_empty());
+    text.map(|text| parse_pes(NPES_VARIABLE, &text)).transpose()
+}
+
+/// Runs `pes` copies of this program and exits with their status.
+pub(crate) fn relaunch(pes: usize) -> Result<Infallible> {
     // `env::args` is empty in a shared library on some C libraries.
     let line = fs::read("/proc/self/cmdline")
         .map_err(|e| error!(Launch, "{NPES_VARIABLE} needs /proc/self/cmdline: {e}"))?;

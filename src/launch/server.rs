@@ -9,8 +9,9 @@ use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 
 use super::sys;
+use crate::boot::pmi::OWN_SPACE;
 use crate::boot::pmi::wire::{self, Message};
-use crate::boot::pmi::{OWN_SPACE, records};
+use crate::boot::records;
 
 /// Room for the longest record as text.
 const MAX_REQUEST: usize = 2 * records::MAX_RECORD;

@@ -1,18 +1,17 @@
 //! A PE's side of PMI-1.
 //!
-//! Under `symheap run` an allgather is one round trip. Elsewhere each PE puts its record, PE 0
-//! fetches and packs them all, and the others fetch the packed form: two barriers, and a number of
-//! requests that grows with the bytes in which records differ.
+//! Under `symheap run` an allgather is one round trip. Elsewhere it goes through the key-value store.
 
 use std::env;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::OWN_SPACE;
 use super::connection::Connection;
 use super::wire::{self, Message};
-use super::{OWN_SPACE, records};
 use crate::boot::mpi_library::{Mpich, mpich};
-use crate::boot::{Launcher, let_output_drain};
+use crate::boot::store::{self, Store};
+use crate::boot::{Launcher, let_output_drain, records};
 use crate::error::{Error, Result, error};
 use crate::launch::lifeline;
 
@@ -27,7 +26,7 @@ pub(in crate::boot) struct Client {
     space: String,
     /// How many characters of payload fit in one value.
     piece_len: usize,
-    /// Allgathers so far: a key cannot be put twice.
+    /// Allgathers so far.
     round: u32,
 }
 
@@ -96,27 +95,9 @@ impl Client {
             round: 0,
         })
     }
+}
 
-    fn gather_by_keys(&mut self, mine: &[u8]) -> Result<Option<Vec<Vec<u8>>>> {
-        self.round += 1;
-        let round = self.round;
-        self.put(&format!("symheap-{round}-{}", self.rank), mine)?;
-        self.barrier()?;
-        let packed_key = format!("symheap-{round}-all");
-        if self.rank > 0 {
-            self.barrier()?;
-            return Ok(records::unpack(&self.get(&packed_key)?, self.size));
-        }
-        let all = (0..self.size).map(|pe| self.get(&format!("symheap-{round}-{pe}")));
-        let all = all.collect::<Result<Vec<_>>>()?;
-        if all.iter().any(|record| record.len() > records::MAX_RECORD) {
-            return Ok(None);
-        }
-        self.put(&packed_key, &records::pack(&all))?;
-        self.barrier()?;
-        Ok(Some(all))
-    }
-
+impl Store for Client {
     /// Stores `bytes` in pieces, each marked `m` (more follow) or `e` (end).
     fn put(&mut self, key: &str, bytes: &[u8]) -> Result<()> {
         let text = wire::encode(bytes);
@@ -134,7 +115,7 @@ impl Client {
         Ok(())
     }
 
-    fn get(&mut self, key: &str) -> Result<Vec<u8>> {
+    fn get(&mut self, _owner: usize, key: &str) -> Result<Vec<u8>> {
         let (mut text, mut index) = (String::new(), 0);
         loop {
             let request = format!("cmd=get kvsname={} key={key}-{index}", self.space);
@@ -181,20 +162,16 @@ impl Launcher for Client {
         if mpich() == Mpich::Finalized {
             return Err(closed_by_mpi());
         }
-        let all = if self.space == OWN_SPACE {
-            let request = format!("cmd=allgather value={}", wire::encode(mine));
-            let reply = self.connection.call(&request, "allgather_result")?;
-            let packed = reply.get("value").and_then(wire::decode);
-            packed.and_then(|packed| records::unpack(&packed, self.size))
-        } else {
-            self.gather_by_keys(mine)?
-        };
-        all.ok_or_else(|| {
-            error!(
-                Launch,
-                "the launcher did not return {} PEs' records", self.size
-            )
-        })
+        if self.space != OWN_SPACE {
+            self.round += 1;
+            let (place, round) = ((self.rank, self.size), self.round);
+            return store::allgather(self, place, round, mine);
+        }
+        let request = format!("cmd=allgather value={}", wire::encode(mine));
+        let reply = self.connection.call(&request, "allgather_result")?;
+        let packed = reply.get("value").and_then(wire::decode);
+        let all = packed.and_then(|packed| records::unpack(&packed, self.size));
+        all.ok_or_else(|| store::garbled(self.size))
     }
 
     fn finish(&mut self) {

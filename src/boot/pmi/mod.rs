@@ -2,7 +2,6 @@
 
 mod client;
 mod connection;
-pub(crate) mod records;
 pub(crate) mod wire;
 
 pub(super) use client::Client;
