@@ -245,3 +245,101 @@ fn closed_by_mpi() -> Error {
         "MPI_Finalize has closed the connection to the launcher; call it last"
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::Shutdown;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
+    use std::sync::{Barrier, Mutex};
+    use std::thread;
+
+    use super::*;
+
+    fn greet(socket: UnixStream, rank: usize, size: usize) -> Result<Client> {
+        Client::greet(Connection::inherit(socket.as_raw_fd())?, rank, size)
+    }
+
+    /// Serves one client as a launcher without our extension does, and counts its gets.
+    fn serve(socket: UnixStream, values: &Mutex<HashMap<String, String>>, all: &Barrier) -> usize {
+        let mut gets = 0;
+        for line in BufReader::new(&socket).lines() {
+            let line = line.unwrap();
+            assert!(line.len() < wire::MAX_LINE);
+            let request = Message::parse(line.as_bytes()).unwrap();
+            let field = |key| request.get(key).unwrap().to_owned();
+            let reply = match request.command() {
+                "init" => "response_to_init rc=0".into(),
+                "get_my_kvsname" => "my_kvsname kvsname=job".into(),
+                "get_maxes" => "maxes vallen_max=1024".into(),
+                "put" => {
+                    assert_eq!(
+                        values.lock().unwrap().insert(field("key"), field("value")),
+                        None
+                    );
+                    "put_result rc=0".into()
+                }
+                "get" => {
+                    gets += 1;
+                    format!(
+                        "get_result rc=0 value={}",
+                        values.lock().unwrap()[&field("key")]
+                    )
+                }
+                other => {
+                    assert_eq!(other, "barrier_in");
+                    all.wait();
+                    "barrier_out".into()
+                }
+            };
+            writeln!(&socket, "cmd={reply}").unwrap();
+        }
+        gets
+    }
+
+    #[test]
+    fn only_pe_0_fetches_the_records_one_at_a_time() {
+        const PES: usize = 64;
+        let record = |pe: usize| [&[pe as u8; 16][..], &[7; 584]].concat();
+        let expected: Vec<_> = (0..PES).map(record).collect();
+        let (values, all) = (Mutex::default(), Barrier::new(PES));
+        let gets = thread::scope(|scope| {
+            let servers: [_; PES] = std::array::from_fn(|pe| {
+                let ((ours, theirs), expected) = (UnixStream::pair().unwrap(), &expected);
+                scope.spawn(move || {
+                    let mut client = greet(ours, pe, PES).unwrap();
+                    assert_eq!(&client.allgather(&expected[pe]).unwrap(), expected);
+                    assert_eq!(client.allgather(&[1]).unwrap(), [[1]; PES]);
+                });
+                scope.spawn(|| serve(theirs, &values, &all))
+            });
+            servers.map(|server| server.join().unwrap())
+        });
+        assert_eq!(gets[0], 2 * PES);
+        assert!(gets[1..].iter().all(|&count| count <= 5), "{gets:?}");
+    }
+
+    #[test]
+    fn a_server_that_talks_nonsense_or_hangs_up_causes_an_error() {
+        let welcome = "cmd=response_to_init rc=0\ncmd=my_kvsname kvsname=job\n";
+        for (replies, complaint) in [
+            ("", "lost the connection"),
+            ("cmd=response_to_init", "lost the connection"),
+            ("HTTP/1.1 400\n", "answered `HTTP/1.1 400`"),
+            ("cmd=response_to_init rc=-1\n", "rc=-1"),
+            (
+                &format!("{welcome}cmd=maxes vallen_max=2\n"),
+                "vallen_max=2",
+            ),
+            (&format!("{welcome}cmd=maxes\n"), "cannot use"),
+        ] {
+            let (ours, mut theirs) = UnixStream::pair().unwrap();
+            theirs.write_all(replies.as_bytes()).unwrap();
+            theirs.shutdown(Shutdown::Write).unwrap();
+            let message = greet(ours, 0, 1).err().unwrap().to_string();
+            assert!(message.contains(complaint), "{message}");
+        }
+    }
+}
