@@ -45,7 +45,7 @@ impl Job {
         if ledger::in_pe() {
             be_pe(body);
         }
-        let mut outcomes = Vec::new();
+        let (entry, mut outcomes) = (ledger::Entry::default(), Vec::new());
         for (pes, layout) in self.combinations() {
             let ledger = Ledger::new().expect("cannot create a file in memory");
             let mut command = this_test();
@@ -65,8 +65,7 @@ impl Job {
             );
             outcomes.push(outcome);
         }
-        ledger::record(&outcomes);
-        outcomes
+        entry.complete(outcomes)
     }
 }
 

@@ -36,11 +36,29 @@ pub(super) fn in_pe() -> bool {
 
 /// In a PE, the outcomes of the next job if that is not the PE's own.
 pub(super) fn replay() -> Option<Vec<Outcome>> {
-    HISTORY.with_borrow_mut(|history| if in_pe() { history.pop_front() } else { None })
+    let outcomes = HISTORY.with_borrow_mut(|history| history.pop_front_if(|_| in_pe()))?;
+    assert!(
+        !outcomes.is_empty(),
+        "this job failed in the test's process"
+    );
+    Some(outcomes)
 }
 
-pub(super) fn record(outcomes: &[Outcome]) {
-    HISTORY.with_borrow_mut(|history| history.push_back(outcomes.to_vec()));
+/// A job's place in the history. It stays empty if the job panics, which a test may survive.
+#[derive(Default)]
+pub(super) struct Entry(Vec<Outcome>);
+
+impl Entry {
+    pub(super) fn complete(mut self, outcomes: Vec<Outcome>) -> Vec<Outcome> {
+        self.0.clone_from(&outcomes);
+        outcomes
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        HISTORY.with_borrow_mut(|history| history.push_back(std::mem::take(&mut self.0)));
+    }
 }
 
 /// Called in a PE.

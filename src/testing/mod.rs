@@ -194,7 +194,7 @@ impl Job {
             "a PE cannot run a job: did the test take another path there?"
         );
         let args: Vec<OsString> = args.into_iter().map(|arg| arg.as_ref().into()).collect();
-        let mut outcomes = Vec::new();
+        let (entry, mut outcomes) = (ledger::Entry::default(), Vec::new());
         for (pes, layout) in self.combinations() {
             let mut command = Command::new(path);
             command.args(&args);
@@ -202,8 +202,7 @@ impl Job {
             expect.check(&outcome);
             outcomes.push(outcome);
         }
-        ledger::record(&outcomes);
-        outcomes
+        entry.complete(outcomes)
     }
 
     fn combinations(&self) -> Vec<(usize, Layout)> {
