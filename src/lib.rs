@@ -1,15 +1,76 @@
-//! Typed symmetric memory for programs that run as many processes.
+//! Typed symmetric memory for programs that run as many processes (PEs): safe put, get, atomics and
+//! collectives, by loads and stores within a host and through libfabric between hosts.
+//!
+//! ```
+//! use symheap::prelude::*;
+//!
+//! fn main() -> symheap::Result<()> {
+//!     let world = symheap::init()?;
+//!     let (me, n) = (world.my_pe(), world.n_pes());
+//!
+//!     let hits: SymBox<u64> = world.alloc(0)?; // collective
+//!     let mut row: SymSlice<f64> = world.alloc_slice(1024)?; // collective, zeroed
+//!
+//!     row.on((me + 1) % n).slice(0..4).put(&[1.0, 2.0, 3.0, 4.0]);
+//!     let ticket = hits.on(0).fetch_add(1);
+//!     world.barrier();
+//!     let first = row.on(0).at(0).get();
+//!
+//!     row.exclusive_phase(|xs| xs.iter_mut().for_each(|x| *x *= 2.0)); // collective
+//!
+//!     let half = world.split(me % 2, me)?; // colour, key
+//!     let scratch = half.alloc_slice::<u32>(1 << 20)?; // only this half takes part, or pays
+//!     scratch.on(half.my_pe()).at(7).put(1);
+//!     println!("PE {me} drew ticket {ticket}; its half has {}", half.reduce(first, Sum));
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Run it as four PEs with `SYMHEAP_NPES=4 cargo run`, or under `symheap run`, `mpiexec` or `srun`.
+//!
+//! - [`init`] returns the [`World`], which is a [`Team`]. Teams allocate and run collectives.
+//! - [`SymBox`] and [`SymSlice`] are handles to symmetric objects.
+//! - [`Remote`] and [`RemoteSlice`] are views of one PE's copy, with put, get, atomics and waits.
+//! - [`scope`] holds non-blocking operations, and a [phase](Team::phase) gives plain slices.
+//! - [`testing`] runs multi-PE tests under `cargo test`.
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
+compile_error!("symheap needs 64-bit Linux with glibc");
 
 mod boot;
 mod config;
 mod error;
+mod heap;
+mod job;
 mod launch;
+pub mod op;
+mod record;
+mod runtime;
+mod sym;
+mod sync;
+mod team;
 pub mod testing;
+mod transport;
 
 pub use error::{Error, ErrorKind, Result};
+pub use runtime::{World, init};
+pub use sym::{
+    Access, Cmp, Comparands, Context, Exclusive, Loan, ReadOnly, ReadWrite, Remote, RemoteBlocks,
+    RemoteSlice, Scope, Shared, SharedView, Signal, SymBox, SymLock, SymLockGuard, SymSlice, scope,
+};
+pub use team::{HeapStats, Team};
+pub use {bytemuck, num_complex};
 
-/// What the `symheap` command needs of the library. It may change in any release.
+/// What most programs need: `use symheap::prelude::*`.
+pub mod prelude {
+    pub use crate::op::{And, Max, Min, Or, Product, Sum, Xor};
+    pub use crate::{Cmp, Signal, SymBox, SymSlice, Team, World};
+}
+
+/// What the `symheap` command and the project's tests need of the library. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::launch::{Launch, MAX_PES, parse_pes};
+    pub use crate::runtime::info;
+    pub use crate::transport::stats::{FabricCounts, fabric_counts};
 }

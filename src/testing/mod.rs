@@ -5,6 +5,7 @@
 //! So code before a job runs in every PE too and must take the same path each time; earlier jobs of
 //! the test are not run again, but return the outcomes that they had.
 
+mod body;
 mod ledger;
 mod process;
 

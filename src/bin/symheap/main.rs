@@ -1,5 +1,6 @@
 //! The `symheap` command: picks a subcommand.
 
+mod info;
 mod run;
 
 use std::ffi::OsString;
@@ -13,7 +14,14 @@ type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
 /// Name, summary, and the function that takes the arguments after the name.
 type Subcommand = (&'static str, &'static str, fn(Vec<OsString>) -> Outcome);
 
-const SUBCOMMANDS: &[Subcommand] = &[("run", "start a program as N PEs on this host", run::main)];
+const SUBCOMMANDS: &[Subcommand] = &[
+    ("run", "start a program as N PEs on this host", run::main),
+    (
+        "info",
+        "show the settings, the heap size and the providers",
+        info::main,
+    ),
+];
 
 fn main() -> ExitCode {
     let mut args = std::env::args_os();

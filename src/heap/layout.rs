@@ -1,0 +1,85 @@
+//! Where each region lies in a PE's mapping. Every PE of a job has the same layout.
+//!
+//! ```text
+//! | heap | globals | inbox | pool | ledger |
+//! |<- symmetric  ->|              |
+//! |<-        registered         ->|
+//! ```
+
+use std::ops::{Add, Range};
+
+/// Objects start and end on cache lines, so two of them never share one.
+pub(crate) const GRANULE: usize = 64;
+/// Every mapping starts on a multiple of this, so an aligned offset is an aligned address.
+pub(crate) const MAX_ALIGN: usize = 1 << 30;
+/// The size of a huge page, and the alignment of each region.
+pub(super) const HUGE_PAGE: usize = 2 << 20;
+
+/// A position in a mapping. It names the same place on every PE.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Offset(pub usize);
+
+impl Add<usize> for Offset {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, bytes: usize) -> Self {
+        Self(self.0 + bytes)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    /// Symmetric objects. It starts at 0.
+    pub heap: Range<usize>,
+    /// A C program's global variables; empty in a Rust program.
+    pub globals: Range<usize>,
+    /// Where PEs of this host leave notes.
+    pub inbox: Range<usize>,
+    /// The library's own buffers and synchronisation words.
+    pub pool: Range<usize>,
+    /// One word per granule of the heap: the object that starts there, while this PE holds it.
+    pub ledger: Range<usize>,
+}
+
+impl Layout {
+    /// `pinned` says that the network needs real pages behind everything that is registered.
+    pub fn new(heap: usize, globals: usize, pinned: bool) -> Self {
+        let after = |before: &Range<usize>, len: usize| {
+            let start = before.end.next_multiple_of(HUGE_PAGE);
+            start..start + len
+        };
+        let heap = 0..heap.next_multiple_of(GRANULE);
+        let globals = after(&heap, globals);
+        let inbox = after(&globals, HUGE_PAGE);
+        let pool = after(&inbox, if pinned { 64 << 20 } else { 1 << 30 });
+        let ledger = after(&pool, heap.len() / GRANULE * 8);
+        Self {
+            heap,
+            globals,
+            inbox,
+            pool,
+            ledger,
+        }
+    }
+
+    /// The length of the mapping.
+    pub fn len(&self) -> usize {
+        self.ledger.end.next_multiple_of(HUGE_PAGE)
+    }
+
+    /// The length of the part that other PEs may write to.
+    pub fn symmetric_len(&self) -> usize {
+        self.globals.end
+    }
+
+    /// The length of the part that is registered with the network.
+    pub fn registered_len(&self) -> usize {
+        self.pool.end
+    }
+
+    /// The ledger's word for the object at `object`.
+    pub fn ledger_entry(&self, object: Offset) -> Offset {
+        Offset(self.ledger.start + object.0 / GRANULE * 8)
+    }
+}

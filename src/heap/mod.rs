@@ -1,0 +1,13 @@
+//! A PE's memory: its mapping, the regions in it and the allocators. Nothing here communicates.
+
+pub(crate) mod atomic;
+mod layout;
+mod mapping;
+mod pool;
+mod ranges;
+pub(crate) mod raw;
+
+pub(crate) use layout::{GRANULE, Layout, MAX_ALIGN, Offset};
+pub(crate) use mapping::{Mapping, MemoryFile};
+pub(crate) use pool::Pool;
+pub(crate) use ranges::{End, FreeRanges};

@@ -1,0 +1,96 @@
+//! Raw access to memory that other PEs can reach. Nothing else in the crate dereferences it,
+//! except [`atomic`](super::atomic) and code that has proved that it has a range to itself.
+//!
+//! Two rules:
+//! 1. **No references to the data.** Another process or a NIC may write at any moment, and `&T`
+//!    promises the compiler that nobody does.
+//! 2. **The optimiser sees no plain access.** It may repeat a plain read and assume the same answer,
+//!    or hoist it out of a loop. So aligned scalars move by relaxed atomics, and everything else
+//!    through a call that it cannot see into. A race then yields stale or torn bytes, and those are
+//!    still a valid `Pod` value.
+
+use bytemuck::Pod;
+use std::mem::{MaybeUninit, transmute_copy};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+/// Whether one machine instruction moves a `T`.
+pub(crate) const fn is_scalar<T>() -> bool {
+    matches!(size_of::<T>(), 1 | 2 | 4 | 8) && align_of::<T>() == size_of::<T>()
+}
+
+/// # Safety
+/// `from` is aligned and readable for a `T`.
+#[inline(always)]
+pub(crate) unsafe fn load<T: Pod>(from: *mut u8) -> T {
+    // SAFETY: each arm reads exactly one `T`, for which any bits are valid.
+    unsafe {
+        match (is_scalar::<T>(), size_of::<T>()) {
+            (true, 1) => transmute_copy(&AtomicU8::from_ptr(from).load(Relaxed)),
+            (true, 2) => transmute_copy(&AtomicU16::from_ptr(from.cast()).load(Relaxed)),
+            (true, 4) => transmute_copy(&AtomicU32::from_ptr(from.cast()).load(Relaxed)),
+            (true, 8) => transmute_copy(&AtomicU64::from_ptr(from.cast()).load(Relaxed)),
+            _ => {
+                let mut value = MaybeUninit::<T>::uninit();
+                copy(from, value.as_mut_ptr().cast(), size_of::<T>());
+                value.assume_init()
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `to` is aligned and writable for a `T`.
+#[inline(always)]
+pub(crate) unsafe fn store<T: Pod>(to: *mut u8, value: T) {
+    // SAFETY: each arm writes exactly one `T`, which has no padding.
+    unsafe {
+        match (is_scalar::<T>(), size_of::<T>()) {
+            (true, 1) => AtomicU8::from_ptr(to).store(transmute_copy(&value), Relaxed),
+            (true, 2) => AtomicU16::from_ptr(to.cast()).store(transmute_copy(&value), Relaxed),
+            (true, 4) => AtomicU32::from_ptr(to.cast()).store(transmute_copy(&value), Relaxed),
+            (true, 8) => AtomicU64::from_ptr(to.cast()).store(transmute_copy(&value), Relaxed),
+            _ => copy((&raw const value).cast(), to, size_of::<T>()),
+        }
+    }
+}
+
+/// Copies `len` bytes. The ranges may overlap.
+///
+/// # Safety
+/// `from` is readable and `to` writable for `len` bytes.
+#[inline(always)]
+pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    type Move =
+        unsafe extern "C" fn(*mut libc::c_void, *const libc::c_void, usize) -> *mut libc::c_void;
+    static MOVE: Move = libc::memmove;
+    // SAFETY: the volatile read of a static hides which function is called; the caller vouches
+    // for the ranges.
+    unsafe { (&raw const MOVE).read_volatile()(to.cast(), from.cast(), len) };
+}
+
+/// The library's own shared words, which every process reaches by atomics only.
+///
+/// # Safety
+/// `at` is 8-aligned and stays mapped for `count` words.
+#[inline(always)]
+pub(crate) unsafe fn words<'a>(at: *mut u8, count: usize) -> &'a [AtomicU64] {
+    // SAFETY: atomics permit writes by others behind a shared reference.
+    unsafe { std::slice::from_raw_parts(at.cast(), count) }
+}
+
+/// Starts to fetch the cache line at any address, valid or not.
+#[inline(always)]
+pub(crate) fn prefetch(at: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(at.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) at, options(nostack, readonly, preserves_flags));
+    }
+    let _ = at;
+}

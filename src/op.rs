@@ -1,0 +1,167 @@
+//! Operators, for reductions and for atomic operations. A pair of operator and type that makes no
+//! sense does not compile.
+//!
+//! | operator | integers | floats | complex |
+//! | --- | --- | --- | --- |
+//! | [`Sum`], [`Product`] | yes, wrapping | yes | yes |
+//! | [`Min`], [`Max`] | yes | yes; a NaN loses | |
+//! | [`And`], [`Or`], [`Xor`] | yes | | |
+//! | atomics only: [`LogicalAnd`], [`LogicalOr`], [`LogicalXor`], [`Read`], [`Write`], [`SwapIfEq`], [`SwapIfNe`] | yes | yes | yes |
+//! | atomics only: [`SwapIfLt`], [`SwapIfLe`], [`SwapIfGt`], [`SwapIfGe`] | yes | yes | |
+//! | atomics only: [`SwapMasked`] | yes | | |
+
+use crate::heap::atomic::{Op, Scalar};
+use num_complex::Complex;
+
+/// A type with atomic operations: the integers up to 64 bits, `f32`, `f64` and their complex forms.
+pub trait Atomic: Scalar {}
+/// An [`Atomic`] type that has an order: an integer or a float.
+pub trait Real: Atomic + PartialOrd {}
+/// An [`Atomic`] integer.
+pub trait Integer: Real {}
+
+macro_rules! implement {
+    ($trait:ident: $($type:ty),*) => { $(impl $trait for $type {})* };
+}
+implement!(Integer: i8, u8, i16, u16, i32, u32, i64, u64, isize, usize);
+implement!(Real: i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, f32, f64);
+implement!(Atomic: i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, f32, f64, Complex<f32>, Complex<f64>);
+
+pub(crate) mod sealed {
+    use super::Op;
+
+    pub trait Atomically<T>: Copy {
+        const OP: Op;
+        /// The second argument; anything, for an operation that has none.
+        fn compare(self) -> T;
+    }
+
+    pub trait Combine<T> {
+        /// 24 bits that members compare.
+        const CODE: u32;
+        fn combine(&self, earlier: T, later: T) -> T;
+    }
+}
+use sealed::{Atomically, Combine};
+
+/// An operator that can be applied atomically to a `T`.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not an atomic operation on `{T}`")]
+pub trait AtomicOp<T>: Atomically<T> {}
+
+/// An operator that can reduce values of type `T`: one of this module's, or a closure
+/// `Fn(T, T) -> T` that is associative and commutative.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot reduce values of type `{T}`")]
+pub trait ReduceOp<T>: Combine<T> {}
+
+impl<T, F: Fn(T, T) -> T> ReduceOp<T> for F {}
+
+impl<T, F: Fn(T, T) -> T> Combine<T> for F {
+    const CODE: u32 = (size_of::<T>() as u32) << 8 | 0xff;
+
+    #[inline(always)]
+    fn combine(&self, earlier: T, later: T) -> T {
+        self(earlier, later)
+    }
+}
+
+macro_rules! plain {
+    ($($(#[$doc:meta])* $name:ident: $bound:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name;
+
+        impl<T: $bound> AtomicOp<T> for $name {}
+
+        impl<T: $bound> Atomically<T> for $name {
+            const OP: Op = Op::$name;
+
+            #[inline(always)]
+            fn compare(self) -> T {
+                T::zeroed()
+            }
+        }
+    )*};
+}
+
+macro_rules! reducing {
+    ($($(#[$doc:meta])* $name:ident: $bound:ident;)*) => {$(
+        plain! { $(#[$doc])* $name: $bound; }
+
+        impl<T: $bound> ReduceOp<T> for $name {}
+
+        impl<T: $bound> Combine<T> for $name {
+            const CODE: u32 = (T::TYPE as u32) << 8 | Op::$name as u32;
+
+            #[inline(always)]
+            fn combine(&self, earlier: T, later: T) -> T {
+                earlier.combine(Op::$name, later, later)
+            }
+        }
+    )*};
+}
+
+macro_rules! comparing {
+    ($($(#[$doc:meta])* $name:ident: $bound:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name<T>(pub T);
+
+        impl<T: $bound> AtomicOp<T> for $name<T> {}
+
+        impl<T: $bound> Atomically<T> for $name<T> {
+            const OP: Op = Op::$name;
+
+            #[inline(always)]
+            fn compare(self) -> T {
+                self.0
+            }
+        }
+    )*};
+}
+
+reducing! {
+    /// Addition.
+    Sum: Atomic;
+    /// Multiplication.
+    Product: Atomic;
+    /// The smaller value.
+    Min: Real;
+    /// The larger value.
+    Max: Real;
+    /// Bitwise and.
+    And: Integer;
+    /// Bitwise or.
+    Or: Integer;
+    /// Bitwise exclusive or.
+    Xor: Integer;
+}
+
+plain! {
+    /// 1 if neither value is 0, and otherwise 0.
+    LogicalAnd: Atomic;
+    /// 1 if either value is not 0, and otherwise 0.
+    LogicalOr: Atomic;
+    /// 1 if exactly one value is not 0, and otherwise 0.
+    LogicalXor: Atomic;
+    /// Leaves the value, and ignores the operand.
+    Read: Atomic;
+    /// Replaces the value by the operand.
+    Write: Atomic;
+}
+
+comparing! {
+    /// Writes the operand if the value is equal to this one.
+    SwapIfEq: Atomic;
+    /// Writes the operand if the value is not equal to this one.
+    SwapIfNe: Atomic;
+    /// Writes the operand if the value is less than this one.
+    SwapIfLt: Real;
+    /// Writes the operand if the value is at most this one.
+    SwapIfLe: Real;
+    /// Writes the operand if the value is greater than this one.
+    SwapIfGt: Real;
+    /// Writes the operand if the value is at least this one.
+    SwapIfGe: Real;
+    /// Writes those bits of the operand that are set in this mask.
+    SwapMasked: Integer;
+}

@@ -1,0 +1,251 @@
+//! Atomic operations on views.
+
+use super::{Place, Remote, RemoteSlice, Scope, check_len};
+use crate::heap::atomic::{Op, has_wide_atomics};
+use crate::op::{self, Atomic, AtomicOp, Integer, Real};
+use crate::transport::{Batch, Completion, Operands};
+use bytemuck::cast;
+
+impl Place {
+    /// Only complex numbers can fail this, so for other types it compiles to nothing.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn for_atomics<T>(self) -> Self {
+        let size = size_of::<T>();
+        if align_of::<T>() < size {
+            assert!(
+                self.offset.0.is_multiple_of(size),
+                "an atomic operation on {size} bytes needs them aligned to {size}, but they are at {self}"
+            );
+            assert!(
+                size <= 8 || has_wide_atomics(),
+                "this processor has no atomic operations on 16 bytes"
+            );
+        }
+        self
+    }
+}
+
+macro_rules! named {
+    ($bound:ident: $($op:ident $what:literal $fetching:ident $plain:ident;)*) => {
+        impl<T: $bound> Remote<'_, T> {$(
+            #[doc = concat!($what, ", and returns the value from before.")]
+            #[inline(always)]
+            #[track_caller]
+            pub fn $fetching(self, operand: T) -> T {
+                self.fetch_apply(op::$op, operand)
+            }
+
+            #[doc = concat!($what, ", without waiting.")]
+            #[inline(always)]
+            #[track_caller]
+            #[allow(clippy::should_implement_trait, reason = "it is named after its fetching form")]
+            pub fn $plain(self, operand: T) {
+                self.apply(op::$op, operand);
+            }
+        )*}
+    };
+}
+
+/// Atomic operations. They are atomic with respect to each other from all PEs and threads, but not
+/// to puts. One that reads acquires, and one that writes releases: it takes effect after the same
+/// thread's earlier puts to that PE.
+///
+/// One that returns nothing does not wait, and between hosts shares a message with many others.
+impl<T: Atomic> Remote<'_, T> {
+    /// Applies any [operator](crate::op), without waiting.
+    #[inline(always)]
+    #[track_caller]
+    pub fn apply<O: AtomicOp<T>>(self, op: O, operand: T) {
+        let Place { peer, offset, ctx } = self.place.for_atomics::<T>();
+        // SAFETY: a view is valid, and its alignment was just checked.
+        unsafe { peer.apply(ctx, offset, O::OP, operand, op.compare()) }
+    }
+
+    /// Applies any [operator](crate::op), and returns the value from before.
+    #[inline(always)]
+    #[track_caller]
+    pub fn fetch_apply<O: AtomicOp<T>>(self, op: O, operand: T) -> T {
+        let Place { peer, offset, ctx } = self.place.for_atomics::<T>();
+        // SAFETY: as in `apply`.
+        unsafe { peer.fetch(ctx, offset, O::OP, operand, op.compare()) }
+    }
+
+    /// Starts to apply any [operator](crate::op). The value from before is in `old` when the scope ends.
+    #[inline(always)]
+    #[track_caller]
+    pub fn fetch_apply_nb<'env, O: AtomicOp<T>>(
+        self,
+        scope: &Scope<'env>,
+        op: O,
+        operand: T,
+        old: &'env mut T,
+    ) {
+        let Place { peer, offset, ctx } = self.place.for_atomics::<T>();
+        // SAFETY: as in `apply`; the scope waits before the borrow ends.
+        unsafe {
+            peer.fetch_nb(
+                ctx,
+                offset,
+                O::OP,
+                [operand, op.compare()],
+                old,
+                Some(&scope.done),
+            )
+        }
+    }
+
+    /// Reads the value.
+    #[inline(always)]
+    #[track_caller]
+    #[must_use]
+    pub fn load(self) -> T {
+        self.fetch_apply(op::Read, T::zeroed())
+    }
+
+    /// Writes `new` if the value has the same bits as `current`. Returns the value from before, as
+    /// `Ok` if it did.
+    #[inline(always)]
+    #[track_caller]
+    pub fn compare_exchange(self, current: T, new: T) -> Result<T, T> {
+        let Place { peer, offset, ctx } = self.place.for_atomics::<T>();
+        macro_rules! as_bits {
+            ($bits:ty) => {
+                // SAFETY: as in `apply`, and the type has the size of `T`.
+                cast(unsafe {
+                    peer.fetch::<$bits>(ctx, offset, Op::SwapIfEq, cast(new), cast(current))
+                })
+            };
+        }
+        let old: T = match size_of::<T>() {
+            1 => as_bits!(u8),
+            2 => as_bits!(u16),
+            4 => as_bits!(u32),
+            8 => as_bits!(u64),
+            // SAFETY: as in `apply`.
+            _ => unsafe { peer.fetch(ctx, offset, Op::SwapIfSameBits, new, current) },
+        };
+        if bytemuck::bytes_of(&old) == bytemuck::bytes_of(&current) {
+            Ok(old)
+        } else {
+            Err(old)
+        }
+    }
+
+    /// Replaces the value by what `change` makes of it, unless that is `None`, and calls it again
+    /// whenever another PE came between. Returns the value from before, as `Ok` if it was replaced.
+    #[inline]
+    #[track_caller]
+    pub fn fetch_update(self, mut change: impl FnMut(T) -> Option<T>) -> Result<T, T> {
+        let mut seen = self.load();
+        while let Some(new) = change(seen) {
+            match self.compare_exchange(seen, new) {
+                Ok(old) => return Ok(old),
+                Err(now) => seen = now,
+            }
+        }
+        Err(seen)
+    }
+
+    /// Subtracts, and returns the value from before.
+    #[inline(always)]
+    #[track_caller]
+    pub fn fetch_sub(self, operand: T) -> T {
+        self.fetch_add(operand.negated())
+    }
+
+    /// Subtracts, without waiting.
+    #[inline(always)]
+    #[track_caller]
+    #[allow(
+        clippy::should_implement_trait,
+        reason = "it is named after its fetching form"
+    )]
+    pub fn sub(self, operand: T) {
+        self.add(operand.negated());
+    }
+}
+
+named! { Atomic:
+    Write "Replaces the value" swap store;
+    Sum "Adds" fetch_add add;
+}
+named! { Real:
+    Min "Keeps the smaller value" fetch_min min;
+    Max "Keeps the larger value" fetch_max max;
+}
+named! { Integer:
+    And "Takes the bitwise and" fetch_and and;
+    Or "Takes the bitwise or" fetch_or or;
+    Xor "Takes the bitwise exclusive or" fetch_xor xor;
+}
+
+impl<T: Integer + std::ops::Not<Output = T>> Remote<'_, T> {
+    /// Takes the complement of the bitwise and, and returns the value from before.
+    #[inline]
+    #[track_caller]
+    pub fn fetch_nand(self, operand: T) -> T {
+        self.fetch_update(|old| Some(!old.combine(Op::And, operand, operand)))
+            .unwrap_or_else(|old| old)
+    }
+}
+
+/// Atomic operations on a range: each element with its own operand, and atomic on its own.
+/// They panic if a buffer's length differs from the range's.
+impl<T: Atomic> RemoteSlice<'_, T> {
+    /// Applies any [operator](crate::op), without waiting.
+    #[inline]
+    #[track_caller]
+    pub fn apply(self, op: impl AtomicOp<T>, operands: &[T]) {
+        // SAFETY: nothing is fetched.
+        unsafe { self.start(op, operands, std::ptr::null_mut(), None) }
+    }
+
+    /// Applies any [operator](crate::op), and writes the values from before to `old`.
+    #[inline]
+    #[track_caller]
+    pub fn fetch_apply(self, op: impl AtomicOp<T>, operands: &[T], old: &mut [T]) {
+        check_len(self.len(), operands.len());
+        check_len(self.len(), old.len());
+        super::scope(|scope| self.fetch_apply_nb(scope, op, operands, old));
+    }
+
+    /// Starts to apply any [operator](crate::op). The values from before are in `old` when the scope ends.
+    #[inline]
+    #[track_caller]
+    pub fn fetch_apply_nb<'env>(
+        self,
+        scope: &Scope<'env>,
+        op: impl AtomicOp<T>,
+        operands: &[T],
+        old: &'env mut [T],
+    ) {
+        check_len(self.len(), old.len());
+        // SAFETY: `old` has the length, and the scope waits before its borrow ends.
+        unsafe { self.start(op, operands, old.as_mut_ptr(), Some(&scope.done)) }
+    }
+
+    /// # Safety
+    /// `old` is null, or has room for the range until `done`.
+    #[inline]
+    #[track_caller]
+    unsafe fn start<O: AtomicOp<T>>(
+        self,
+        op: O,
+        operands: &[T],
+        old: *mut T,
+        done: Option<&Completion>,
+    ) {
+        check_len(self.len(), operands.len());
+        let Place { peer, offset, ctx } = self.place.for_atomics::<T>();
+        let batch = Batch {
+            op: O::OP,
+            count: self.len(),
+            indices: None,
+            operands: Operands::Each(operands),
+            compare: op.compare(),
+        };
+        // SAFETY: a view is valid, its alignment was just checked, and the caller vouches for `old`.
+        unsafe { peer.batch(ctx, offset, &batch, old, done) }
+    }
+}

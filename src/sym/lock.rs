@@ -1,0 +1,119 @@
+//! A distributed lock: a ticket lock in one 64-bit word, so it is granted in order of arrival.
+
+use super::{Place, Remote, SymBox};
+use crate::Result;
+use crate::heap::Offset;
+use crate::team::Team;
+use crate::transport::wait::{self, On, Wait};
+use crate::transport::{self, Contexts, Peer};
+use std::fmt::Display;
+use std::panic::Location;
+
+/// The lock's word: the next ticket to hand out, and the one that is being served.
+#[derive(Clone, Copy)]
+pub(crate) struct Tickets(Remote<'static, [u32; 2]>);
+
+impl Tickets {
+    /// # Safety
+    /// The 8 aligned bytes are symmetric, started as zeros, and last as long as this is used.
+    pub unsafe fn at(home: &'static Peer, offset: Offset) -> Self {
+        Self(Remote::new(Place::new(home, offset)))
+    }
+
+    fn next(self) -> Remote<'static, u32> {
+        self.0.as_slice().at(0)
+    }
+
+    fn serving(self) -> Remote<'static, u32> {
+        self.0.as_slice().at(1)
+    }
+
+    /// `caller` is for the report of a stuck wait.
+    pub fn acquire(self, caller: &dyn Display) {
+        let ticket = self.next().fetch_add(1);
+        let describe = || {
+            let ahead = ticket.wrapping_sub(self.serving().load());
+            format!(
+                "the lock at {} ({caller}); {ahead} hold it or are ahead in its queue",
+                self.0.place
+            )
+        };
+        wait::until(Wait::new(On::Anyone, &describe), || {
+            self.serving().load() == ticket
+        });
+    }
+
+    pub fn try_acquire(self) -> bool {
+        wait::test(|| {
+            let free = self.serving().load();
+            self.next()
+                .compare_exchange(free, free.wrapping_add(1))
+                .is_ok()
+        })
+    }
+
+    pub fn release(self) {
+        transport::quiet_network(Contexts::ALL);
+        self.serving().add(1);
+        transport::hurry(self.0.place.peer);
+    }
+}
+
+/// A lock that all members of a team, and all their threads, share. It is granted in order of arrival.
+///
+/// ```
+/// # let world = symheap::init()?;
+/// let (lock, total) = (world.alloc_lock()?, world.alloc(0.0f64)?);
+/// let guard = lock.lock();
+/// total.on(0).put(total.on(0).get() + 1.5);
+/// drop(guard);
+/// # Ok::<(), symheap::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct SymLock(SymBox<u64>);
+
+/// Holds a [`SymLock`]. Dropping it completes this PE's operations and then lets the next one in.
+#[derive(Debug)]
+#[must_use = "the lock is released when the guard is dropped"]
+pub struct SymLockGuard<'a>(&'a SymLock);
+
+impl Team {
+    /// Allocates a lock that nobody holds. Collective.
+    #[track_caller]
+    pub fn alloc_lock(&self) -> Result<SymLock> {
+        self.alloc(0).map(SymLock)
+    }
+}
+
+impl SymLock {
+    fn tickets(&self) -> Tickets {
+        // Locks of one team live on different members, to spread the traffic.
+        let offset = self.0.object.offset();
+        let home = self
+            .0
+            .object
+            .peer(offset.0 / crate::heap::GRANULE % self.0.team().n_pes());
+        // SAFETY: the word is the lock's own, and each use below borrows the lock.
+        unsafe { Tickets::at(home, offset) }
+    }
+
+    /// Waits for the lock. Taking it again while holding it never ends.
+    #[track_caller]
+    pub fn lock(&self) -> SymLockGuard<'_> {
+        self.tickets().acquire(Location::caller());
+        SymLockGuard(self)
+    }
+
+    /// Takes the lock if nobody holds it or waits for it.
+    pub fn try_lock(&self) -> Option<SymLockGuard<'_>> {
+        self.tickets().try_acquire().then(|| SymLockGuard(self))
+    }
+}
+
+impl Drop for SymLockGuard<'_> {
+    fn drop(&mut self) {
+        if !transport::get().is_closed() {
+            self.0.tickets().release();
+        }
+    }
+}

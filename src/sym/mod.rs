@@ -1,0 +1,78 @@
+//! The typed interface: handles to symmetric objects, and views of any member's copy.
+//!
+//! A view can be made only from a live handle, and only within the object's bounds. That is what
+//! the `SAFETY` comments here mean by "a view is valid": its range lies in a symmetric object that
+//! no member has lent out as a slice, since a phase borrows every member's handle exclusively.
+
+mod atomic;
+mod blocks;
+mod context;
+mod handle;
+pub(crate) mod lock;
+mod phase;
+mod remote;
+mod remote_slice;
+mod scope;
+mod signal;
+mod wait;
+
+pub use blocks::RemoteBlocks;
+pub use context::Context;
+pub use handle::{SymBox, SymSlice};
+pub use lock::{SymLock, SymLockGuard};
+pub use phase::{Exclusive, Loan, Shared, SharedView};
+pub use remote::{Access, ReadOnly, ReadWrite, Remote};
+pub use remote_slice::RemoteSlice;
+pub use scope::{Scope, scope};
+pub use signal::Signal;
+pub use wait::{Cmp, Comparands};
+
+use crate::heap::Offset;
+use crate::transport::{Ctx, Peer};
+
+/// Where a view points, and the context of its operations.
+#[derive(Clone, Copy)]
+struct Place {
+    peer: &'static Peer,
+    offset: Offset,
+    ctx: Ctx,
+}
+
+impl Place {
+    #[inline(always)]
+    fn new(peer: &'static Peer, offset: Offset) -> Self {
+        Self {
+            peer,
+            offset,
+            ctx: Ctx::DEFAULT,
+        }
+    }
+
+    #[inline(always)]
+    fn plus(self, bytes: usize) -> Self {
+        Self {
+            offset: self.offset + bytes,
+            ..self
+        }
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "offset {:#x} of {}", self.offset.0, self.peer.pe())
+    }
+}
+
+#[inline(always)]
+#[track_caller]
+fn check_len(view: usize, buffer: usize) {
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn unequal(view: usize, buffer: usize) -> ! {
+        panic!("the buffer has {buffer} elements, but the symmetric range needs {view}")
+    }
+    if view != buffer {
+        unequal(view, buffer);
+    }
+}

@@ -1,0 +1,167 @@
+//! A view of one value on one PE.
+
+use super::{Context, Place, RemoteSlice, Scope};
+use bytemuck::Pod;
+use std::fmt;
+use std::marker::PhantomData;
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// What a view allows: [`ReadWrite`] or [`ReadOnly`].
+pub trait Access: sealed::Sealed {}
+
+/// The access of a view that comes from a handle.
+#[derive(Debug)]
+pub enum ReadWrite {}
+
+/// The access of a view inside a shared phase.
+#[derive(Debug)]
+pub enum ReadOnly {}
+
+impl sealed::Sealed for ReadWrite {}
+impl sealed::Sealed for ReadOnly {}
+impl Access for ReadWrite {}
+impl Access for ReadOnly {}
+
+/// Borrows a handle, and is `Send` and `Sync` whatever `T` is.
+pub(super) type Marker<'a, T, A> = PhantomData<(&'a (), fn() -> (T, A))>;
+
+/// One `T` of a symmetric object on one PE, which may be this one.
+///
+/// A put is complete only after a [`quiet`](crate::Team::quiet) or a barrier, but a get always sees
+/// the same thread's earlier puts. A race between PEs yields stale values, or torn ones unless `T`
+/// is a number of at most 8 bytes, and nothing worse.
+#[must_use = "a view does nothing by itself"]
+pub struct Remote<'a, T, A: Access = ReadWrite> {
+    pub(super) place: Place,
+    marker: Marker<'a, T, A>,
+}
+
+impl<T, A: Access> Clone for Remote<'_, T, A> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, A: Access> Copy for Remote<'_, T, A> {}
+
+impl<T, A: Access> fmt::Debug for Remote<'_, T, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the {} at {}", std::any::type_name::<T>(), self.place)
+    }
+}
+
+impl<'a, T: Pod, A: Access> Remote<'a, T, A> {
+    #[inline(always)]
+    pub(super) fn new(place: Place) -> Self {
+        Self {
+            place,
+            marker: PhantomData,
+        }
+    }
+
+    /// Reads the value.
+    #[inline(always)]
+    #[track_caller]
+    #[must_use]
+    pub fn get(self) -> T {
+        // SAFETY: a view is valid.
+        unsafe { self.place.peer.load(self.place.ctx, self.place.offset) }
+    }
+
+    /// Starts to read the value into `into`, where it is when the scope ends.
+    #[inline]
+    #[track_caller]
+    pub fn get_nb<'env>(self, scope: &Scope<'env>, into: &'env mut T) {
+        if self.place.peer.is_near() {
+            *into = self.get();
+        } else {
+            RemoteSlice::<T, A>::new(self.place, 1).get_nb(scope, std::slice::from_mut(into));
+        }
+    }
+
+    /// A view of the part that `select` picks, such as a struct's field. It is called on a zeroed
+    /// stand-in, which the optimiser removes.
+    ///
+    /// ```
+    /// # let world = symheap::init()?;
+    /// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    /// #[repr(C)]
+    /// struct Queue { head: u64, items: [f32; 8] }
+    ///
+    /// let queue = world.alloc_zeroed::<Queue>()?;
+    /// let slot = queue.on(0).field(|q| &q.head).fetch_add(1);
+    /// queue.on(0).field(|q| &q.items).as_slice().at(slot as usize).put(1.5);
+    /// # Ok::<(), symheap::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If `select` returns something outside its argument.
+    #[inline(always)]
+    #[track_caller]
+    pub fn field<F: Pod>(self, select: impl FnOnce(&T) -> &F) -> Remote<'a, F, A> {
+        let locate = |whole: &T| {
+            std::ptr::from_ref(select(whole))
+                .addr()
+                .wrapping_sub(std::ptr::from_ref(whole).addr())
+        };
+        let start = if size_of::<T>() <= 4096 {
+            on_stack(locate)
+        } else {
+            locate(&bytemuck::zeroed_box())
+        };
+        let inside = size_of::<T>()
+            .checked_sub(size_of::<F>())
+            .is_some_and(|last| start <= last);
+        let aligned = || {
+            align_of::<F>() <= align_of::<T>()
+                || (self.place.offset + start)
+                    .0
+                    .is_multiple_of(align_of::<F>())
+        };
+        assert!(
+            inside && aligned(),
+            "the closure must return an aligned part of the value that it is given"
+        );
+        Remote::new(self.place.plus(start))
+    }
+
+    /// The same view, with its operations on `context`.
+    #[inline(always)]
+    pub fn via(self, context: &Context) -> Self {
+        Self::new(Place {
+            ctx: context.0,
+            ..self.place
+        })
+    }
+}
+
+/// A function of its own, so that an unoptimised caller has no room for a large `T` in its frame.
+#[inline]
+fn on_stack<T: Pod, R>(body: impl FnOnce(&T) -> R) -> R {
+    body(&T::zeroed())
+}
+
+impl<T: Pod> Remote<'_, T> {
+    /// Writes the value, without waiting for it to arrive.
+    #[inline(always)]
+    #[track_caller]
+    pub fn put(self, value: T) {
+        // SAFETY: a view is valid.
+        unsafe {
+            self.place
+                .peer
+                .store(self.place.ctx, self.place.offset, value)
+        }
+    }
+}
+
+impl<'a, T: Pod, A: Access, const N: usize> Remote<'a, [T; N], A> {
+    /// The array's elements.
+    #[inline(always)]
+    pub fn as_slice(self) -> RemoteSlice<'a, T, A> {
+        RemoteSlice::new(self.place, N)
+    }
+}

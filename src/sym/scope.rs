@@ -1,0 +1,65 @@
+//! Scopes for non-blocking operations.
+
+use crate::transport::{Completion, wait};
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+
+/// Holds the buffers of non-blocking operations until they are no longer in use. See [`scope`].
+pub struct Scope<'env> {
+    pub(super) done: Completion,
+    opened: &'static Location<'static>,
+    /// Invariant, so that a buffer cannot be lent for less than the whole scope.
+    env: PhantomData<&'env mut &'env ()>,
+}
+
+/// Runs `body`, which may start non-blocking operations, and then waits for them, even if it
+/// panics. Afterwards every get has its values, and every put's buffer may be changed; puts are
+/// complete only after a [`quiet`](crate::Team::quiet) or a barrier.
+///
+/// ```
+/// # let world = symheap::init()?;
+/// let table = world.alloc_slice_from(&[1, 2, 3])?;
+/// let mut copies = vec![[0; 3]; world.n_pes()];
+/// symheap::scope(|scope| {
+///     for (pe, copy) in copies.iter_mut().enumerate() {
+///         table.on(pe).get_nb(scope, copy);
+///     }
+/// });
+/// assert_eq!(copies[0], [1, 2, 3]);
+/// # Ok::<(), symheap::Error>(())
+/// ```
+#[inline]
+#[track_caller]
+pub fn scope<'env, R>(body: impl FnOnce(&Scope<'env>) -> R) -> R {
+    /// Waits through a shared reference, since the network has pointers into the scope.
+    struct Ending<'a, 'env>(&'a Scope<'env>);
+
+    impl Drop for Ending<'_, '_> {
+        #[inline]
+        fn drop(&mut self) {
+            self.0.done.wait_at("the end of the scope", self.0.opened);
+        }
+    }
+
+    let scope = Scope {
+        done: Completion::default(),
+        opened: Location::caller(),
+        env: PhantomData,
+    };
+    let _ending = Ending(&scope);
+    body(&scope)
+}
+
+impl Scope<'_> {
+    /// Makes progress, and says whether the scope could end now without waiting.
+    pub fn test(&self) -> bool {
+        wait::test(|| self.done.is_done())
+    }
+}
+
+impl fmt::Debug for Scope<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Scope({})", self.opened)
+    }
+}

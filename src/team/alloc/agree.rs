@@ -1,0 +1,396 @@
+//! How members agree on a range.
+//!
+//! Each claims the first range that fits, fills it, and votes in a round. Usually all name the same
+//! one and that is all. Otherwise they try again from the furthest that any named. A large object
+//! is claimed only after a first round, which frees what the team has dropped, and is filled only
+//! once it is agreed.
+//!
+//! **Contention.** Teams in different threads may get in each other's way on a PE. The one with the
+//! higher id then stands back, and only a search that met no other may report a full heap. A claim
+//! from a first round never makes anybody wait, because its team may not have arrived yet.
+
+use super::ledger::{self, Ledger};
+use super::{Allocation, Contents, Demand, LARGE};
+use crate::error::{Bytes, Error, Result, error};
+use crate::heap::{End, GRANULE, MAX_ALIGN, Offset};
+use crate::team::round::Collective;
+use crate::team::{Call, Kind, Origin, Team};
+use crate::transport::{self, Contexts};
+use bytemuck::{Pod, Zeroable};
+use std::time::{Duration, Instant};
+
+/// How long a full heap waits for PEs outside the team to drop what this one has dropped.
+const GRACE: Duration = Duration::from_secs(5);
+/// Objects in this range get huge pages. Those commit memory, so the largest stay sparse.
+const HUGE: std::ops::RangeInclusive<usize> = 4 << 20..=256 << 20;
+
+bitflags::bitflags! {
+    /// What any member found.
+    #[derive(Clone, Copy)]
+    struct Found: u32 {
+        const NO_CLAIM = 1;
+        const OTHER_RANGE = 1 << 1;
+        const OTHER_DEMAND = 1 << 2;
+        const OTHER_HOLDINGS = 1 << 3;
+        /// Another team was searching.
+        const CONTENDED = 1 << 4;
+        /// That team has the right of way.
+        const OUTRANKED = 1 << 5;
+        /// Memory may come free soon.
+        const HOPE = 1 << 6;
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Vote {
+    /// How far the claim lies from its end of the heap.
+    reach: usize,
+    bytes: usize,
+    holdings: u64,
+    align: u32,
+    found: u32,
+}
+
+impl Vote {
+    fn merge(&mut self, other: &Self) {
+        let mut found = Found::from_bits_retain(self.found | other.found);
+        let mut note = |flag, differs| found |= if differs { flag } else { Found::empty() };
+        note(Found::OTHER_RANGE, self.reach != other.reach);
+        note(
+            Found::OTHER_DEMAND,
+            (self.bytes, self.align) != (other.bytes, other.align),
+        );
+        note(Found::OTHER_HOLDINGS, self.holdings != other.holdings);
+        self.found = found.bits();
+        self.reach = self.reach.max(other.reach);
+        self.bytes = self.bytes.max(other.bytes);
+        self.align = self.align.max(other.align);
+    }
+
+    fn any(&self, flags: Found) -> bool {
+        Found::from_bits_retain(self.found).intersects(flags)
+    }
+}
+
+struct Search<'a, 'b> {
+    collective: &'a mut Collective<'b>,
+    contents: Contents<'a>,
+    /// `usize::MAX` if the product overflowed.
+    bytes: usize,
+    /// Beyond [`MAX_ALIGN`] if it is not allowed.
+    align: usize,
+    heap: usize,
+    id: u64,
+}
+
+impl Team {
+    pub(crate) fn allocate(&self, demand: Demand, origin: Origin) -> Result<Allocation> {
+        self.collective(Call::new(Kind::Allocate, origin), |collective| {
+            collective.allocate(demand)
+        })
+    }
+}
+
+impl Collective<'_> {
+    /// Every member gets the object, or every member gets the same error.
+    pub(super) fn allocate(&mut self, demand: Demand) -> Result<Allocation> {
+        let team = self.team;
+        self.state.objects += 1;
+        let mut search = Search {
+            id: ledger::object_id(team.id(), self.state.objects),
+            collective: self,
+            contents: demand.contents,
+            bytes: demand.count.saturating_mul(demand.size),
+            align: if demand.align.is_power_of_two() {
+                demand.align.clamp(GRANULE, 2 * MAX_ALIGN)
+            } else {
+                2 * MAX_ALIGN
+            },
+            heap: transport::get().site.layout.heap.len(),
+        };
+        let (claim, (holdings, mark)) = {
+            let mut ledger = ledger::lock();
+            let tries = !search.is_large() && search.align <= MAX_ALIGN;
+            (
+                tries.then(|| search.claim(&mut ledger, 0)).flatten(),
+                ledger.holdings(team),
+            )
+        };
+        transport::quiet_network(Contexts::ALL);
+        let (agreed, vote) = search.vote(claim, holdings, Found::empty());
+
+        let mut ledger = ledger::lock();
+        if agreed.is_some() {
+            ledger.hold(team, search.id);
+        }
+        if !vote.any(Found::OTHER_HOLDINGS) {
+            ledger.free_dropped_before(team, mark);
+        }
+        let sweep_due = ledger.is_sweep_due();
+        drop(ledger);
+        if sweep_due {
+            ledger::sweep(team);
+        }
+        let offset = match agreed {
+            Some(offset) => offset,
+            None => search.persist(&demand, vote)?,
+        };
+        let (len, align, id) = (search.len(), search.align, search.id);
+        Ok(Allocation {
+            peers: team.0.peers.clone(),
+            offset,
+            len,
+            align,
+            id,
+            team: team.clone(),
+        })
+    }
+
+    /// The least and the greatest of the members' keys, each with the world rank of one that has it.
+    pub(super) fn extremes<const N: usize>(&mut self, key: [usize; N]) -> [([usize; N], usize); 2] {
+        let me = transport::get().site.me.index();
+        let mut both = [[key, [me; N]]; 2];
+        self.round(std::slice::from_mut(&mut both), |ours, theirs| {
+            let ([low, high], [their_low, their_high]) = (ours[0], theirs[0]);
+            ours[0] = [low.min(their_low), high.max(their_high)];
+        });
+        both.map(|[key, pe]| (key, pe[0]))
+    }
+}
+
+/// Asks for huge pages behind a range, if its size and the settings call for them.
+///
+/// # Safety
+/// The range is in the heap.
+pub(super) unsafe fn back_with_huge_pages(offset: Offset, len: usize) {
+    let site = transport::get().site;
+    if HUGE.contains(&len) && site.settings.huge_pages {
+        // SAFETY: the caller vouches for the range.
+        unsafe { site.memory.use_huge_pages(offset, len) };
+    }
+}
+
+impl Search<'_, '_> {
+    fn is_large(&self) -> bool {
+        self.bytes >= LARGE
+    }
+
+    fn len(&self) -> usize {
+        self.bytes.max(1).next_multiple_of(GRANULE)
+    }
+
+    /// Claims the nearest range that is at least `reach` from this object's end of the heap.
+    fn claim(&self, ledger: &mut Ledger, reach: usize) -> Option<Offset> {
+        let len = self.len();
+        let start = if self.is_large() {
+            ledger
+                .free
+                .find(len, self.align, End::Low, &(reach..self.heap))
+        } else {
+            ledger
+                .free
+                .find(len, self.align, End::High, &(0..self.heap - reach))
+        }?;
+        ledger
+            .free
+            .claim(start..start + len)
+            .then_some(Offset(start))
+    }
+
+    fn fill(&self, offset: Offset) {
+        let memory = transport::get().site.memory;
+        // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
+        unsafe {
+            if let Contents::Zeros = self.contents {
+                memory.zero(offset, self.len());
+            }
+            back_with_huge_pages(offset, self.len());
+        }
+        if let Contents::Written(write) = self.contents {
+            write(memory.at(offset));
+        }
+        ledger::show(offset, self.id);
+    }
+
+    /// Returns the claim if all members made the same one, and otherwise gives it up.
+    fn vote(
+        &mut self,
+        claim: Option<Offset>,
+        holdings: u64,
+        mut found: Found,
+    ) -> (Option<Offset>, Vote) {
+        found.set(Found::NO_CLAIM, claim.is_none());
+        let reach = claim.map_or(0, |Offset(start)| {
+            if self.is_large() {
+                start
+            } else {
+                self.heap - start - self.len()
+            }
+        });
+        if let Some(offset) = claim.filter(|_| !self.is_large()) {
+            self.fill(offset);
+        }
+        let mut vote = [Vote {
+            reach,
+            bytes: self.bytes,
+            holdings,
+            align: self.align as u32,
+            found: found.bits(),
+        }];
+        self.collective
+            .round(&mut vote, |ours, theirs| ours[0].merge(&theirs[0]));
+
+        let agreed = !vote[0].any(Found::NO_CLAIM | Found::OTHER_RANGE | Found::OTHER_DEMAND);
+        if let Some(offset) = claim.filter(|_| !agreed) {
+            ledger::show(offset, 0);
+            ledger::lock().free.release(offset.0..offset.0 + self.len());
+        }
+        (claim.filter(|_| agreed), vote[0])
+    }
+
+    /// Goes on after a first round that settled nothing.
+    #[cold]
+    fn persist(&mut self, demand: &Demand, first: Vote) -> Result<Offset> {
+        let team = self.collective.team;
+        if first.any(Found::OTHER_DEMAND) {
+            let message = self.disagreement();
+            demand
+                .if_unequal
+                .ok_or_else(|| error!(Mismatch, "{message}"))?(&message);
+            (self.bytes, self.align) = (first.bytes, first.align as usize);
+        }
+        if self.align > MAX_ALIGN {
+            let align = demand.align;
+            return Err(error!(
+                InvalidArgument,
+                "cannot align an object to {align} bytes: that must be a power of two up to {}",
+                Bytes(MAX_ALIGN)
+            ));
+        }
+        let found = if self.bytes <= self.heap {
+            self.find()
+        } else {
+            None
+        };
+        let mut ledger = ledger::lock();
+        ledger.searching.retain(|&id| id != team.id());
+        let Some(offset) = found else {
+            drop(ledger);
+            return Err(self.exhaustion(demand));
+        };
+        ledger.hold(team, self.id);
+        drop(ledger);
+        if self.is_large() {
+            self.fill(offset);
+            self.collective.sync();
+        }
+        Ok(offset)
+    }
+
+    fn find(&mut self) -> Option<Offset> {
+        let (team, started) = (self.collective.team, Instant::now());
+        let mut thorough = false;
+        loop {
+            let hope =
+                (thorough || self.is_large()) && ledger::sweep(team) && started.elapsed() < GRACE;
+            let found = match self.pass(thorough, if hope { Found::HOPE } else { Found::empty() }) {
+                Ok(offset) => return Some(offset),
+                Err(found) => found,
+            };
+            let contended = found.contains(Found::CONTENDED);
+            if thorough && !contended && !found.contains(Found::HOPE) {
+                return None;
+            }
+            if found.contains(Found::OUTRANKED) || (thorough && !contended) {
+                ledger::lock().searching.retain(|&id| id != team.id());
+                std::thread::sleep(Duration::from_micros(100));
+            }
+            thorough = true;
+        }
+    }
+
+    /// Moves through the heap until the claims agree or a member has none. Unless `thorough`, it
+    /// takes ever longer strides, so that interleaved holes do not cost a round each.
+    fn pass(&mut self, thorough: bool, mut found: Found) -> std::result::Result<Offset, Found> {
+        let (id, mut reach, mut attempt) = (self.collective.team.id(), 0, 0u32);
+        loop {
+            let mut ledger = ledger::lock();
+            let outranked = ledger.searching.iter().any(|&other| other < id);
+            found.set(Found::OUTRANKED, outranked);
+            if ledger.searching.iter().any(|&other| other != id) {
+                found |= Found::CONTENDED;
+            }
+            if !outranked && !ledger.searching.contains(&id) {
+                ledger.searching.push(id);
+            }
+            let claim = (!outranked)
+                .then(|| self.claim(&mut ledger, reach))
+                .flatten();
+            drop(ledger);
+
+            let (agreed, vote) = self.vote(claim, 0, found);
+            if let Some(offset) = agreed {
+                return Ok(offset);
+            }
+            if vote.any(Found::NO_CLAIM) {
+                return Err(Found::from_bits_retain(vote.found));
+            }
+            let stride = if thorough || attempt < 4 {
+                0
+            } else {
+                GRANULE << attempt.min(40)
+            };
+            (reach, attempt) = (self.heap.min(vote.reach + stride), attempt + 1);
+        }
+    }
+
+    fn disagreement(&mut self) -> String {
+        let [low, high] = self.collective.extremes([self.bytes, self.align]);
+        let asked = |([bytes, align], pe): ([usize; 2], usize)| match bytes {
+            usize::MAX => format!("PE {pe} asked for more bytes than can be counted"),
+            _ if low.0[0] == high.0[0] => {
+                format!("PE {pe} asked for {bytes} bytes aligned to {align}")
+            }
+            _ => format!("PE {pe} asked for {bytes} bytes"),
+        };
+        format!(
+            "the members of {} disagree on an allocation: {} and {}",
+            self.collective.team,
+            asked(low),
+            asked(high)
+        )
+    }
+
+    fn exhaustion(&mut self, demand: &Demand) -> Error {
+        let mine = {
+            let ledger = ledger::lock();
+            [ledger.free.longest(), ledger.pending_bytes()]
+        };
+        let [([longest, pending], pe), _] = self.collective.extremes(mine);
+        let wanted = match self.bytes {
+            usize::MAX => format!(
+                "{} elements of {} bytes, whose size overflows",
+                demand.count, demand.size
+            ),
+            bytes if bytes < 1024 => Bytes(bytes).to_string(),
+            bytes => format!("{} ({bytes} bytes)", Bytes(bytes)),
+        };
+        let mut remarks = String::new();
+        if longest >= self.bytes {
+            remarks += ", and no range that fits is free on all members";
+        }
+        if pending > 0 {
+            remarks += &format!(
+                ", and {} that it has dropped are still held by other PEs",
+                Bytes(pending)
+            );
+        }
+        error!(
+            OutOfMemory,
+            "PE {pe}: cannot allocate {wanted}: the largest free range is {} of a {} heap{remarks}; raise SHMEM_SYMMETRIC_SIZE",
+            Bytes(longest),
+            Bytes(self.heap)
+        )
+    }
+}

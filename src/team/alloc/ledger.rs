@@ -1,0 +1,284 @@
+//! This PE's free ranges, and the dropped objects whose ranges are not yet free.
+//!
+//! A range may be reused once every member has dropped its object and completed its operations on
+//! it. Nobody is told of a drop. There are two ways to find out:
+//!
+//! - **For free, when the team allocates again.** Members compare the sums of the ids that they
+//!   still hold. If those agree, whatever one has dropped, all have.
+//! - **By asking, at any time.** The ledger word of an object's offset holds its id for as long as
+//!   a PE has it or operations on it. So a [`sweep`] reads the members' words, and needs nothing of
+//!   their programs. It runs when dropped objects pile up, and before the heap is called full.
+
+use super::Allocation;
+use crate::heap::{FreeRanges, Offset, raw};
+use crate::team::Team;
+use crate::transport::{self, Completion, Ctx, Peer};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU64, fence};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+
+/// How much may be dropped before a sweep, in objects and bytes.
+const SWEEP_FROM: [usize; 2] = [64, 4 << 20];
+
+#[derive(Clone, Copy)]
+struct Dropped {
+    /// The count of drops on this PE before this one.
+    serial: u64,
+    offset: Offset,
+    len: usize,
+    id: u64,
+}
+
+/// One team's objects on this PE. It exists while there are any.
+struct Account {
+    members: Arc<[&'static Peer]>,
+    /// The number of objects that this PE holds, and the wrapping sum of their ids.
+    held: (usize, u64),
+    /// Oldest first.
+    dropped: VecDeque<Dropped>,
+}
+
+pub(super) struct Ledger {
+    pub free: FreeRanges,
+    /// The teams whose members are all searching for a range, and may hold a claim here.
+    pub searching: Vec<u64>,
+    accounts: BTreeMap<u64, Account>,
+    drops: u64,
+    /// All accounts' dropped objects, and their bytes.
+    pending: [usize; 2],
+    /// The next sweep is due when `pending` reaches either.
+    sweep_at: [usize; 2],
+    peak: usize,
+}
+
+pub(super) fn lock() -> MutexGuard<'static, Ledger> {
+    static LEDGER: LazyLock<Mutex<Ledger>> = LazyLock::new(|| {
+        Mutex::new(Ledger {
+            free: FreeRanges::new(transport::get().site.layout.heap.clone()),
+            searching: Vec::new(),
+            accounts: BTreeMap::new(),
+            drops: 0,
+            pending: [0; 2],
+            sweep_at: SWEEP_FROM,
+            peak: 0,
+        })
+    });
+    LEDGER.lock().unwrap()
+}
+
+fn word(object: Offset) -> &'static AtomicU64 {
+    let site = transport::get().site;
+    // SAFETY: the ledger has a word for every granule of the heap.
+    unsafe { &raw::words(site.memory.at(site.layout.ledger_entry(object)), 1)[0] }
+}
+
+/// Shows an id, or none for 0, at a range that this PE has claimed.
+pub(super) fn show(object: Offset, id: u64) {
+    // Pairs with Acquire in `sweep`, which may be asking about the range's last object.
+    word(object).store(id, Release);
+}
+
+/// The id of a team's `serial`th object: never 0, and spread so that sums of ids do not collide.
+pub(super) fn object_id(team: u64, serial: u64) -> u64 {
+    let mix = |mut x: u64| {
+        x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        x ^ x >> 31
+    };
+    mix(mix(team.wrapping_add(1)).wrapping_add(serial)).max(1)
+}
+
+pub(super) fn drop_object(object: &Allocation) {
+    let Allocation {
+        offset, len, id, ..
+    } = *object;
+    transport::get().clear_when_quiet(word(offset), id);
+    let ledger = &mut *lock();
+    let account = ledger
+        .accounts
+        .get_mut(&object.team.id())
+        .expect("a held object has an account");
+    account.held = (account.held.0 - 1, account.held.1.wrapping_sub(id));
+    account.dropped.push_back(Dropped {
+        serial: ledger.drops,
+        offset,
+        len,
+        id,
+    });
+    ledger.drops += 1;
+    ledger.pending = [ledger.pending[0] + 1, ledger.pending[1] + len];
+}
+
+impl Ledger {
+    pub fn hold(&mut self, team: &Team, id: u64) {
+        let open = || Account {
+            members: team.0.peers.clone(),
+            held: (0, 0),
+            dropped: VecDeque::new(),
+        };
+        let account = self.accounts.entry(team.id()).or_insert_with(open);
+        account.held = (account.held.0 + 1, account.held.1.wrapping_add(id));
+        self.note_peak();
+    }
+
+    pub fn note_peak(&mut self) {
+        self.peak = self
+            .peak
+            .max(transport::get().site.layout.heap.len() - self.free.total() - self.pending[1]);
+    }
+
+    /// The sum of the team's ids that this PE holds, and a mark for [`Self::free_dropped_before`].
+    pub fn holdings(&self, team: &Team) -> (u64, u64) {
+        (
+            self.accounts
+                .get(&team.id())
+                .map_or(0, |account| account.held.1),
+            self.drops,
+        )
+    }
+
+    /// For when every member held the same objects at its mark, and has been quiet since.
+    pub fn free_dropped_before(&mut self, team: &Team, mark: u64) {
+        self.free_dropped(team.id(), |dropped| dropped.serial < mark);
+    }
+
+    fn free_dropped(&mut self, team: u64, mut is_dead: impl FnMut(&Dropped) -> bool) {
+        let Some(account) = self.accounts.get_mut(&team) else {
+            return;
+        };
+        account.dropped.retain(|dropped| {
+            let dead = is_dead(dropped);
+            if dead {
+                self.pending = [self.pending[0] - 1, self.pending[1] - dropped.len];
+                // SAFETY: no member has the object or an operation on it.
+                unsafe { release(&mut self.free, dropped.offset, dropped.len) };
+            }
+            !dead
+        });
+        if account.held.0 == 0 && account.dropped.is_empty() {
+            self.accounts.remove(&team);
+        }
+        self.sweep_at =
+            [0, 1].map(|i| self.sweep_at[i].min(SWEEP_FROM[i].max(2 * self.pending[i])));
+    }
+
+    pub fn is_sweep_due(&self) -> bool {
+        self.pending[0] >= self.sweep_at[0] || self.pending[1] >= self.sweep_at[1]
+    }
+
+    /// The bytes that this PE has dropped and cannot reuse yet.
+    pub fn pending_bytes(&self) -> usize {
+        self.pending[1]
+    }
+}
+
+/// Frees a range, and its pages if it is large.
+///
+/// # Safety
+/// No PE will reach the range again before it is next allocated.
+pub(super) unsafe fn release(free: &mut FreeRanges, offset: Offset, len: usize) {
+    // SAFETY: the caller vouches for the range.
+    unsafe { transport::get().site.memory.punch(offset, len) };
+    free.release(offset.0..offset.0 + len);
+}
+
+/// Frees the dropped objects that no member holds. Returns whether a PE outside `team` holds one:
+/// unlike a member, who is in the caller's collective, it may be just about to drop it.
+pub(super) fn sweep(team: &Team) -> bool {
+    /// The most words that are being read at once.
+    const AT_ONCE: usize = 4096;
+    let copy = |(&id, account): (&u64, &Account)| {
+        (
+            id,
+            account.members.clone(),
+            Vec::from(account.dropped.clone()),
+        )
+    };
+    let accounts: Vec<_> = lock()
+        .accounts
+        .iter()
+        .filter(|(_, account)| !account.dropped.is_empty())
+        .map(copy)
+        .collect();
+    let (layout, mut held_outside) = (&transport::get().site.layout, false);
+    for (id, members, mut dead) in accounts {
+        for members in members.chunks(AT_ONCE.div_ceil(dead.len())) {
+            let (mut words, done) = (
+                vec![0u64; dead.len() * members.len()],
+                Completion::default(),
+            );
+            let places = dead
+                .iter()
+                .flat_map(|object| members.iter().map(move |peer| (peer, object.offset)));
+            for ((peer, object), word) in places.zip(&mut words) {
+                // SAFETY: the word lies in the member's ledger, and `words` outlives the wait.
+                unsafe {
+                    peer.get_nb(
+                        Ctx::DEFAULT,
+                        layout.ledger_entry(object),
+                        (&raw mut *word).cast(),
+                        8,
+                        Some(&done),
+                    )
+                };
+            }
+            done.wait("the members' word on dropped objects");
+            // Pairs with the Release by which a member clears its word.
+            fence(Acquire);
+            let mut answers = words.chunks(members.len());
+            dead.retain(|object| {
+                let holder = answers
+                    .next()
+                    .and_then(|words| words.iter().position(|&word| word == object.id));
+                held_outside |= holder
+                    .is_some_and(|holder| team.team_pe(members[holder].pe().index()).is_none());
+                holder.is_none()
+            });
+        }
+        lock().free_dropped(id, |object| {
+            dead.binary_search_by_key(&object.serial, |dead| dead.serial)
+                .is_ok()
+        });
+    }
+    let mut ledger = lock();
+    ledger.sweep_at = [0, 1].map(|i| SWEEP_FROM[i].max(2 * ledger.pending[i]));
+    held_outside
+}
+
+/// The most that this PE's objects have taken up at once.
+pub(crate) fn heap_peak() -> usize {
+    lock().peak
+}
+
+/// The state of one PE's symmetric heap, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HeapStats {
+    /// The size of the heap.
+    pub size: usize,
+    /// What objects take up, each rounded up to 64 bytes. It includes those that this PE has
+    /// dropped and another member still holds.
+    pub used: usize,
+    /// The rest.
+    pub free: usize,
+    /// The largest free range.
+    pub largest_free: usize,
+}
+
+impl Team {
+    /// The state of this PE's heap, which all its teams share. Not collective.
+    ///
+    /// An object counts as free here once every member has dropped it and then met in a barrier.
+    pub fn heap_stats(&self) -> HeapStats {
+        sweep(self);
+        let (size, ledger) = (transport::get().site.layout.heap.len(), lock());
+        let free = ledger.free.total();
+        HeapStats {
+            size,
+            used: size - free,
+            free,
+            largest_free: ledger.free.longest(),
+        }
+    }
+}

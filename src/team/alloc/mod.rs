@@ -1,0 +1,99 @@
+//! Collective allocation from the one heap, and the end of an object's life.
+//!
+//! Each PE has a private map of its free ranges. Members [agree] on a range that is free on all of
+//! them; other PEs are not involved and keep it. Dropping is local, and the [ledger] finds out
+//! later that all members have.
+
+mod agree;
+mod ledger;
+mod resize;
+
+pub use ledger::HeapStats;
+pub(crate) use ledger::heap_peak;
+
+use super::{Team, member};
+use crate::heap::Offset;
+use crate::transport::{self, Peer};
+use std::sync::Arc;
+
+/// Objects from this size on come from the low end of the heap, and smaller ones from the high end,
+/// so that a live counter does not split the space that large arrays need.
+const LARGE: usize = 256 << 10;
+
+/// What a member asks for.
+#[derive(Clone, Copy)]
+pub(crate) struct Demand<'a> {
+    pub count: usize,
+    /// The size of each of `count` elements.
+    pub size: usize,
+    pub align: usize,
+    pub contents: Contents<'a>,
+    /// Members that ask for different sizes get an error, unless this is set: then it is given that
+    /// error's message, and all get the largest size and alignment.
+    pub if_unequal: Option<&'a dyn Fn(&str)>,
+}
+
+/// What a new object holds before any other member can reach it.
+#[derive(Clone, Copy)]
+pub(crate) enum Contents<'a> {
+    Zeros,
+    Anything,
+    /// Whatever this writes at the object's address. It is called only once for a large object,
+    /// and perhaps several times for a small one.
+    Written(&'a dyn Fn(*mut u8)),
+}
+
+impl<'a> Demand<'a> {
+    pub fn of<T>(count: usize, contents: Contents<'a>) -> Self {
+        Self {
+            count,
+            size: size_of::<T>(),
+            align: align_of::<T>(),
+            contents,
+            if_unequal: None,
+        }
+    }
+}
+
+/// One member's hold on a symmetric object.
+pub(crate) struct Allocation {
+    /// The team's, one load nearer.
+    peers: Arc<[&'static Peer]>,
+    offset: Offset,
+    /// The bytes set aside: whole granules, at least one.
+    len: usize,
+    align: usize,
+    /// Its name in the ledger.
+    id: u64,
+    team: Team,
+}
+
+impl Allocation {
+    #[inline(always)]
+    pub fn team(&self) -> &Team {
+        &self.team
+    }
+
+    #[inline(always)]
+    pub fn offset(&self) -> Offset {
+        self.offset
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub fn peer(&self, pe: usize) -> &'static Peer {
+        member(&self.peers, pe)
+    }
+
+    /// This PE's copy.
+    #[inline]
+    pub fn address(&self) -> *mut u8 {
+        transport::get().site.memory.at(self.offset)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        ledger::drop_object(self);
+    }
+}

@@ -1,0 +1,190 @@
+//! The block of shared words that each member keeps for a team, and its reuse.
+//!
+//! Blocks come from the private pool, so teams take nothing from the symmetric heap. A neighbour
+//! may still be reading a block after its owner has dropped the team. So a block starts with its
+//! team's id for as long as the owner has the team, and is freed when no neighbour's does.
+
+use super::board::{self, Board};
+use super::call::OriginWords;
+use crate::Result;
+use crate::heap::{Offset, raw};
+use crate::job::Pe;
+use crate::transport::wait::{self, On, Wait};
+use crate::transport::{self, Completion, Ctx, Peer, Site};
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+// Others seldom read what comes before the board, so it stays in its owner's cache.
+const TEAM: usize = 0;
+/// The epoch that the owner last entered.
+const ENTERED: usize = 1;
+/// Where the call of each parity was made.
+const ORIGINS: usize = 16;
+const BOARD: usize = ORIGINS + 2 * size_of::<OriginWords>() / 8;
+const WORDS: usize = (BOARD + board::WORDS).next_multiple_of(16);
+
+/// Stands for the id until the owner has learnt it, which a neighbour may do much sooner.
+const PENDING: u64 = 0xf0f1_f2f3_f4f5_f6f7;
+
+type Block = &'static [AtomicU64];
+/// A dropped team's id, this PE's block, and the neighbours'.
+type Retired = (u64, Offset, Box<[Block]>);
+
+static RETIRED: Mutex<VecDeque<Retired>> = Mutex::new(VecDeque::new());
+
+fn block(peer: &Peer, at: Offset) -> Option<Block> {
+    // SAFETY: a block is this long, and its owner's mapping is never removed.
+    Some(unsafe { raw::words(peer.address(at)?.as_ptr(), WORDS) })
+}
+
+/// The world's block needs no exchange: it ends the inbox's region, which starts as zeros.
+pub(super) fn of_world(site: &Site) -> Offset {
+    Offset(site.layout.inbox.end - 8 * WORDS)
+}
+
+/// A block that is ready for a new team, except for the id.
+pub(super) fn prepare(site: &Site) -> Result<Offset> {
+    /// More than one, so that the backlog shrinks.
+    const CHECKS: usize = 4;
+    let mut retired = RETIRED.lock().unwrap();
+    for _ in 0..CHECKS.min(retired.len()) {
+        let (id, own, neighbours) = retired.pop_front().expect("there are that many");
+        // Pairs with Release in `drop`. A block that has been reused can at worst delay this.
+        if neighbours
+            .iter()
+            .any(|block| [id, PENDING].contains(&block[TEAM].load(Acquire)))
+        {
+            retired.push_back((id, own, neighbours));
+        } else {
+            // SAFETY: every PE that could read the block has dropped the team.
+            unsafe { discard(site, own) };
+        }
+    }
+    let at = site.pool.take(8 * WORDS)?;
+    let words = block(site.peer(site.me), at).expect("a PE maps its own memory");
+    words[ENTERED].store(0, Relaxed);
+    // Release passes on that this PE is done with the team that had the block before.
+    words[TEAM].store(PENDING, Release);
+    Board(&words[BOARD..][..board::WORDS]).clear();
+    Ok(at)
+}
+
+/// # Safety
+/// `at` came from [`prepare`], and no PE will use it again.
+pub(super) unsafe fn discard(site: &Site, at: Offset) {
+    // SAFETY: the caller vouches for it.
+    unsafe { site.pool.give_back(at, 8 * WORDS) }
+}
+
+pub(super) struct Blocks {
+    id: u64,
+    /// Every member's, by rank.
+    offsets: Box<[Offset]>,
+    own: (Offset, Block),
+    /// Those of the members on this host, in order.
+    neighbours: Box<[Block]>,
+    pub boards: Box<[Board<'static>]>,
+}
+
+impl Blocks {
+    pub fn new(id: u64, peers: &[&Peer], me: usize, offsets: Box<[Offset]>) -> Self {
+        let neighbours: Box<[_]> = peers
+            .iter()
+            .zip(&offsets)
+            .filter_map(|(peer, &at)| block(peer, at))
+            .collect();
+        let own = block(peers[me], offsets[me]).expect("a PE maps its own memory");
+        // Release, as in `prepare`.
+        own[TEAM].store(id, Release);
+        let boards = neighbours
+            .iter()
+            .map(|block| Board(&block[BOARD..][..board::WORDS]))
+            .collect();
+        Self {
+            id,
+            own: (offsets[me], own),
+            offsets,
+            neighbours,
+            boards,
+        }
+    }
+
+    #[inline]
+    pub fn enter(&self, epoch: u32) {
+        self.own.1[ENTERED].store(epoch.into(), Relaxed);
+    }
+
+    fn origin_place(block: Block, epoch: u32) -> Block {
+        let len = size_of::<OriginWords>() / 8;
+        &block[ORIGINS + epoch as usize % 2 * len..][..len]
+    }
+
+    /// Posting on the board publishes it.
+    pub fn set_origin(&self, epoch: u32, origin: &OriginWords) {
+        Self::origin_place(self.own.1, epoch)
+            .iter()
+            .zip(origin)
+            .for_each(|(place, &word)| place.store(word, Relaxed));
+    }
+
+    pub fn origin(&self, neighbour: usize, epoch: u32) -> OriginWords {
+        let place = Self::origin_place(self.neighbours[neighbour], epoch);
+        std::array::from_fn(|word| place[word].load(Relaxed))
+    }
+
+    /// The members that have not entered `epoch`, or do not say within half a second.
+    pub fn absent(&self, peers: &[&Peer], epoch: u32) -> Vec<Pe> {
+        if transport::get().is_closed() {
+            return Vec::new();
+        }
+        // An answer may come after this has given up, so the room for it is never freed.
+        let entered: &[AtomicU64] = Vec::leak(
+            peers
+                .iter()
+                .map(|_| AtomicU64::new(epoch.wrapping_sub(1).into()))
+                .collect(),
+        );
+        let done = &*Box::leak(Box::<Completion>::default());
+        for ((peer, &at), answer) in peers.iter().zip(&self.offsets).zip(entered) {
+            // SAFETY: the word lies in the member's block, and the answer's place lasts for good.
+            unsafe {
+                peer.get_nb(
+                    Ctx::DEFAULT,
+                    at + 8 * ENTERED,
+                    answer.as_ptr().cast(),
+                    8,
+                    Some(done),
+                )
+            };
+        }
+        let end = Instant::now() + Duration::from_millis(500);
+        wait::until(Wait::new(On::Network, &String::new), || {
+            done.is_done() || Instant::now() > end
+        });
+        let behind =
+            |answer: &AtomicU64| ((answer.load(Relaxed) as u32).wrapping_sub(epoch) as i32) < 0;
+        peers
+            .iter()
+            .zip(entered)
+            .filter(|(_, answer)| behind(answer))
+            .map(|(peer, _)| peer.pe())
+            .collect()
+    }
+}
+
+impl Drop for Blocks {
+    fn drop(&mut self) {
+        // Pairs with Acquire in `prepare`: this PE has finished reading its neighbours' blocks.
+        self.own.1[TEAM].store(0, Release);
+        if self.id != 0 {
+            RETIRED.lock().unwrap().push_back((
+                self.id,
+                self.own.0,
+                std::mem::take(&mut self.neighbours),
+            ));
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! What a collective call is, in words that members compare and in text for when they differ.
+
+use super::board::Head;
+use std::fmt::{self, Write};
+use std::panic::Location;
+
+macro_rules! kinds {
+    ($($kind:ident: $name:literal $(, $argument:literal)*;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Kind { $($kind),* }
+
+        /// Each kind's name, and what its arguments mean.
+        const KINDS: &[(&str, &[&str])] = &[$(($name, &[$($argument),*])),*];
+    };
+}
+
+kinds! {
+    Init: "init";
+    Finalize: "finalize";
+    Barrier: "barrier";
+    Sync: "sync";
+    Allocate: "allocate";
+    Fill: "the end of alloc_slice_with";
+    Resize: "resize", "object at offset";
+    EnterPhase: "the start of a phase", "first object at offset", "objects";
+    LeavePhase: "the end of a phase", "first object at offset", "objects";
+    Split: "split";
+    SplitStrided: "split_strided", "start", "size";
+    Split2d: "split_2d", "columns";
+    SplitHost: "split_host";
+    Broadcast: "broadcast", "bytes", "root";
+    Reduce: "reduce", "bytes";
+}
+
+/// Where a call was made.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin {
+    Source(&'static Location<'static>),
+    /// A routine of a C interface, or a step of the library's own.
+    Routine(&'static str),
+}
+
+/// A line number, or 0, and the end of the file's or routine's name.
+pub(super) type OriginWords = [u64; 16];
+
+impl Origin {
+    #[inline(always)]
+    #[track_caller]
+    pub fn caller() -> Self {
+        Self::Source(Location::caller())
+    }
+
+    /// Equal only for equal origins, and cheap.
+    #[inline(always)]
+    pub(super) fn identity(self) -> (usize, usize) {
+        match self {
+            Self::Source(location) => (std::ptr::from_ref(location).addr(), 0),
+            Self::Routine(name) => (name.as_ptr().addr(), name.len()),
+        }
+    }
+
+    pub(super) fn words(self) -> OriginWords {
+        let (line, name) = match self {
+            Self::Source(location) => (location.line(), location.file().as_bytes()),
+            Self::Routine(name) => (0, name.as_bytes()),
+        };
+        let mut words = OriginWords::default();
+        words[0] = line.into();
+        let text: &mut [u8] = bytemuck::cast_slice_mut(&mut words[1..]);
+        let len = name.len().min(text.len());
+        text[..len].copy_from_slice(&name[name.len() - len..]);
+        words
+    }
+}
+
+/// A collective call. All of it but the origin must be the same on every member.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    pub kind: Kind,
+    /// 24 bits that tell operators, types or modes apart.
+    pub detail: u32,
+    pub arguments: [u64; 2],
+    pub origin: Origin,
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn new(kind: Kind, origin: Origin) -> Self {
+        Self {
+            kind,
+            detail: 0,
+            arguments: [0; 2],
+            origin,
+        }
+    }
+
+    #[inline(always)]
+    pub fn with(self, arguments: [usize; 2]) -> Self {
+        Self {
+            arguments: arguments.map(|argument| argument as u64),
+            ..self
+        }
+    }
+
+    #[inline(always)]
+    pub fn detail(self, detail: u32) -> Self {
+        Self { detail, ..self }
+    }
+
+    #[inline(always)]
+    pub(super) fn head(&self, epoch: u32) -> Head {
+        let what = u64::from(self.detail & 0xff_ffff) << 8 | self.kind as u64;
+        [
+            u64::from(epoch) << 32 | what,
+            self.arguments[0],
+            self.arguments[1],
+        ]
+    }
+
+    #[inline(always)]
+    pub(super) fn name(&self) -> &'static str {
+        KINDS[self.kind as usize].0
+    }
+}
+
+/// `broadcast (bytes 8, root 0) at src/main.rs:12`, for any member's call.
+pub(super) fn describe(head: &Head, origin: &OriginWords) -> String {
+    let (name, labels) = KINDS
+        .get(head[0] as u8 as usize)
+        .unwrap_or(&("an unknown collective", &[]));
+    let arguments = labels
+        .iter()
+        .zip(&head[1..])
+        .map(|(label, &value)| format!("{label} {}", value as i64));
+    let mut text = (*name).to_owned();
+    if !labels.is_empty() {
+        let _ = write!(text, " ({})", arguments.collect::<Vec<_>>().join(", "));
+    }
+    let place = String::from_utf8_lossy(bytemuck::cast_slice(&origin[1..]));
+    match (origin[0], place.trim_end_matches('\0')) {
+        (0, routine) => format!("{text} in {routine}"),
+        (line, file) => format!("{text} at {file}:{line}"),
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&describe(&self.head(0), &self.origin.words()))
+    }
+}

@@ -1,0 +1,109 @@
+//! Blocking messages among a list of PEs, from which collectives are built.
+//!
+//! All of a team's collective traffic has one tag: messages from one sender match in order, and
+//! members run the same steps. A long send waits for its receive, so an algorithm whose members
+//! send to each other in a cycle must do so in [`Group::exchange`].
+
+use crate::job::{self, Pe};
+use crate::transport;
+use crate::transport::message::{Channel, Envelope, Outcome, Request, Selector};
+use crate::transport::wait::{self, On, Wait};
+use bytemuck::Pod;
+
+#[derive(Clone, Copy)]
+pub(super) struct Group<'a> {
+    pub pes: &'a [Pe],
+    /// This PE's index in `pes`.
+    pub me: usize,
+    pub channel: Channel,
+    pub tag: u64,
+    /// What the messages are for, in the report of a stuck wait.
+    pub describe: &'a dyn Fn() -> String,
+}
+
+impl Group<'_> {
+    /// Sends and receives at once, to and from the given indices. Returns the bytes received.
+    pub fn exchange(
+        &self,
+        send: Option<(usize, &[u8])>,
+        receive: Option<(usize, &mut [u8])>,
+    ) -> usize {
+        let (transport, Self { channel, tag, .. }) = (transport::get(), *self);
+        let (sent, received) = (Request::default(), Request::default());
+        let (to, from) = (
+            send.map(|(to, _)| self.pes[to]),
+            receive.as_ref().map(|(from, _)| self.pes[*from]),
+        );
+        let end = |pe: Pe, request: &Request| {
+            wait::until(Wait::new(On::Sender(pe), self.describe), || {
+                request.outcome().is_some()
+            });
+            request.outcome()
+        };
+        transport.assert_open();
+        job::NoUnwind("a collective").run(|| {
+            // SAFETY: both requests are fresh, and they and the buffers outlive the waits below.
+            unsafe {
+                if let Some((_, buffer)) = receive {
+                    transport.receive(
+                        Selector {
+                            channel,
+                            source: from,
+                            tag,
+                            ignore: 0,
+                        },
+                        buffer,
+                        &received,
+                    );
+                }
+                if let Some((to, bytes)) = send {
+                    transport.send(
+                        self.pes[to],
+                        Envelope {
+                            channel,
+                            tag,
+                            data: 0,
+                        },
+                        bytes,
+                        &sent,
+                    );
+                }
+            }
+            let len = match from.and_then(|pe| end(pe, &received)) {
+                Some(Outcome::Received(header)) => header.len,
+                Some(Outcome::TooLong(header)) => job::fatal(format_args!(
+                    "{} sent {} bytes, more than expected, in {}",
+                    header.source,
+                    header.len,
+                    (self.describe)()
+                )),
+                _ => 0,
+            };
+            if let Some(pe) = to {
+                end(pe, &sent);
+            }
+            len
+        })
+    }
+
+    /// Every member's value, in order, by Bruck's algorithm: log₂ n steps for any n.
+    pub fn allgather<T: Pod>(&self, mine: T) -> Vec<T> {
+        let n = self.pes.len();
+        let (mut all, mut have) = (vec![mine; n], 1);
+        while have < n {
+            let count = have.min(n - have);
+            let (known, unknown) = all.split_at_mut(have);
+            let (out, into) = (
+                bytemuck::cast_slice(&known[..count]),
+                bytemuck::cast_slice_mut(&mut unknown[..count]),
+            );
+            self.exchange(
+                Some(((self.me + n - have) % n, out)),
+                Some(((self.me + have) % n, into)),
+            );
+            have += count;
+        }
+        all.rotate_right(self.me);
+        all
+    }
+}

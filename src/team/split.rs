@@ -1,0 +1,232 @@
+//! The ways to make a team. Each works out a list of members, who then form the team by themselves.
+
+use super::call::{Call, Kind, Origin};
+use super::group::Group;
+use super::{Team, block, listed};
+use crate::error::{Result, error};
+use crate::heap::Offset;
+use crate::job::Pe;
+use crate::record::hash;
+use crate::transport::message::Channel;
+use crate::transport::{self, Peer};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+impl Team {
+    /// Divides the team: members with the same `colour` form a new one, ordered by `key` and then
+    /// by their rank here. Collective.
+    ///
+    /// # Errors
+    /// Like every way to make a team, if a member has no private memory left for it.
+    #[track_caller]
+    pub fn split(&self, colour: usize, key: usize) -> Result<Team> {
+        let call = Call::new(Kind::Split, Origin::caller());
+        let (choices, tag) = self.collective(call, |collective| {
+            collective.sync();
+            let pes: Vec<_> = self.0.peers.iter().map(|peer| peer.pe()).collect();
+            let choices =
+                collective.in_group(&pes, self.my_pe(), |group| group.allgather([colour, key]));
+            (choices, hash((self.id(), collective.epoch())))
+        });
+        let mut ranks: Vec<_> = (0..self.n_pes())
+            .filter(|&rank| choices[rank][0] == colour)
+            .collect();
+        ranks.sort_by_key(|&rank| choices[rank][1]);
+        self.form(ranks, tag, call.origin)
+    }
+
+    /// The team of the `size` members `start`, `start + stride` and so on; `None` on the others.
+    /// The stride may be negative. Collective.
+    ///
+    /// # Errors
+    /// If those are not distinct members of this team.
+    #[track_caller]
+    pub fn split_strided(&self, start: usize, stride: isize, size: usize) -> Result<Option<Team>> {
+        self.split_strided_from(start, stride, size, Origin::caller())
+    }
+
+    pub(crate) fn split_strided_from(
+        &self,
+        start: usize,
+        stride: isize,
+        size: usize,
+        origin: Origin,
+    ) -> Result<Option<Team>> {
+        let tag = self.agree(
+            Call::new(Kind::SplitStrided, origin)
+                .with([start, size])
+                .detail(stride as u32),
+        );
+        let rank = |index: usize| start as i128 + stride as i128 * index as i128;
+        let is_member = |index| (0..self.n_pes() as i128).contains(&rank(index));
+        if size == 0 || (stride == 0 && size > 1) || !is_member(0) || !is_member(size - 1) {
+            let n = self.n_pes();
+            return Err(error!(
+                InvalidArgument,
+                "start {start}, stride {stride} and size {size} do not pick distinct members of a team of {n} PEs"
+            ));
+        }
+        let ranks: Vec<_> = (0..size).map(|index| rank(index) as usize).collect();
+        ranks
+            .contains(&self.my_pe())
+            .then(|| self.form(ranks, tag, origin))
+            .transpose()
+    }
+
+    /// Lays the team out in rows of `columns` members, of which the last may be short, and returns
+    /// this PE's row and its column. Collective.
+    ///
+    /// # Errors
+    /// If `columns` is 0.
+    #[track_caller]
+    pub fn split_2d(&self, columns: usize) -> Result<(Team, Team)> {
+        self.split_2d_from(columns, Origin::caller())
+    }
+
+    pub(crate) fn split_2d_from(&self, columns: usize, origin: Origin) -> Result<(Team, Team)> {
+        let tag = self.agree(Call::new(Kind::Split2d, origin).with([columns, 0]));
+        if columns == 0 {
+            return Err(error!(
+                InvalidArgument,
+                "a team cannot be split into rows of 0 columns"
+            ));
+        }
+        let (me, n) = (self.my_pe(), self.n_pes());
+        let first = me - me % columns;
+        // Both are formed before either can fail, as the two have different members.
+        let row = self.form((first..n).take(columns).collect(), tag, origin);
+        let column = self.form((me % columns..n).step_by(columns).collect(), !tag, origin);
+        Ok((row?, column?))
+    }
+
+    /// The members that share memory with this one. Collective.
+    #[track_caller]
+    pub fn split_host(&self) -> Result<Team> {
+        let origin = Origin::caller();
+        let tag = self.agree(Call::new(Kind::SplitHost, origin));
+        self.form(self.0.hosts.ranks[self.0.hosts.mine].clone(), tag, origin)
+    }
+
+    /// The team of the listed members of this one, in that order. Only they call it, each with the
+    /// same list.
+    ///
+    /// # Errors
+    /// If the list has a duplicate or an unknown PE, lacks the caller, or is in another order on
+    /// another member; or if another thread is forming a team of the same PEs.
+    #[track_caller]
+    pub fn subteam(&self, pes: &[usize]) -> Result<Team> {
+        self.subteam_from(pes, Origin::caller())
+    }
+
+    pub(crate) fn subteam_from(&self, pes: &[usize], origin: Origin) -> Result<Team> {
+        /// Messages are told apart by the set of members alone.
+        static FORMING: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+        let refuse = |why: String| {
+            Err(error!(
+                InvalidArgument,
+                "cannot make a team of {pes:?}: {why}"
+            ))
+        };
+        if let Some(unknown) = pes.iter().find(|&&pe| pe >= self.n_pes()) {
+            return refuse(format!(
+                "PE {unknown} is out of range for a team of {} PEs",
+                self.n_pes()
+            ));
+        }
+        let mut sorted: Vec<_> = pes.iter().map(|&pe| (self.world_pe(pe), pe)).collect();
+        sorted.sort_unstable();
+        if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
+            return refuse(format!("PE {} is listed twice", pair[0].1));
+        }
+        if !pes.contains(&self.my_pe()) {
+            return refuse(format!("the caller, PE {}, is not listed", self.my_pe()));
+        }
+        transport::get().assert_open();
+        let tag = hash(
+            sorted
+                .iter()
+                .map(|&(world_pe, _)| world_pe)
+                .collect::<Vec<_>>(),
+        );
+        {
+            let mut forming = FORMING.lock().unwrap();
+            if forming.contains(&tag) {
+                return refuse("another thread is making a team of the same PEs".into());
+            }
+            forming.push(tag);
+        }
+        let team = self.form(pes.into(), tag, origin);
+        FORMING.lock().unwrap().retain(|&other| other != tag);
+        team
+    }
+
+    /// Compares the call, and returns a tag that is this call's alone.
+    fn agree(&self, call: Call) -> u64 {
+        self.collective(call, |collective| {
+            collective.sync();
+            hash((self.id(), collective.epoch()))
+        })
+    }
+
+    /// Makes the team of these ranks, which include this PE's.
+    fn form(&self, ranks: Vec<usize>, tag: u64, origin: Origin) -> Result<Team> {
+        static FORMED: AtomicU64 = AtomicU64::new(1);
+        let site = transport::get().site;
+        let peers: Vec<&'static Peer> = ranks.iter().map(|&rank| self.0.peers[rank]).collect();
+        let order: Vec<Pe> = peers.iter().map(|peer| peer.pe()).collect();
+        let mut sorted = order.clone();
+        sorted.sort_unstable();
+        let place = |pe| sorted.binary_search(&pe).expect("it is a member");
+
+        let own = block::prepare(site);
+        let id = u64::from(site.me.0) << 40 | FORMED.fetch_add(1, Relaxed);
+        let describe = || {
+            format!(
+                "{} to form a team: {}",
+                listed(order.iter().copied()),
+                Call::new(Kind::Split, origin)
+            )
+        };
+        let group = Group {
+            pes: &sorted,
+            me: place(site.me),
+            channel: Channel::FORMING,
+            tag,
+            describe: &describe,
+        };
+        let offers = group.allgather([id, own.as_ref().map_or(0, |at| at.0 as u64), hash(&order)]);
+
+        let with = |test: &dyn Fn(&[u64; 3]) -> bool| {
+            offers.iter().position(test).map(|index| sorted[index])
+        };
+        let failure = if let Some(pe) = with(&|offer| offer[2] != offers[0][2]) {
+            Some(error!(
+                Mismatch,
+                "{} and {pe} listed the members of a new team in different orders", sorted[0]
+            ))
+        } else {
+            with(&|offer| offer[1] == 0).map(|pe| {
+                error!(
+                    OutOfMemory,
+                    "{pe} has no private memory for another team; drop some teams"
+                )
+            })
+        };
+        let own = own?;
+        if let Some(failure) = failure {
+            // SAFETY: every member has failed too, so none will read the block.
+            unsafe { block::discard(site, own) };
+            return Err(failure);
+        }
+        let blocks = order
+            .iter()
+            .map(|&pe| Offset(offers[place(pe)][1] as usize))
+            .collect();
+        let me = order
+            .iter()
+            .position(|&pe| pe == site.me)
+            .expect("it is a member");
+        Ok(Team::new(offers[0][0], peers.into(), me, blocks))
+    }
+}

@@ -1,0 +1,185 @@
+//! Matched messages on both transports: `(channel, source, tag, mask)`, in order per sender.
+//!
+//! A small message travels with its envelope. A large one sends the envelope alone, and its bytes
+//! move once a receive has matched it (see [`rendezvous`]).
+
+mod note;
+mod office;
+mod rendezvous;
+
+pub(super) use office::Office;
+
+use super::Transport;
+use super::stats::Traffic;
+use crate::job::Pe;
+use std::cell::UnsafeCell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+/// A space of tags of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Channel(u64);
+
+impl Channel {
+    /// For teams that are being formed.
+    pub const FORMING: Self = Self(2);
+
+    /// A team's collectives. Their algorithms bound what is unread, so it needs no credit.
+    pub fn collective(team: u64) -> Self {
+        Self(team << 2)
+    }
+
+    /// A team's own messages. A sender that gets too far ahead is made to wait.
+    pub fn user(team: u64) -> Self {
+        Self(team << 2 | 1)
+    }
+
+    fn needs_credit(self) -> bool {
+        self.0 & 1 != 0
+    }
+}
+
+/// What a message says about itself.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Envelope {
+    pub channel: Channel,
+    pub tag: u64,
+    /// A word that the receiver gets beside the bytes.
+    pub data: u64,
+}
+
+/// Which messages a receive takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Selector {
+    pub channel: Channel,
+    /// `None` takes any.
+    pub source: Option<Pe>,
+    pub tag: u64,
+    /// The bits of the tag that need not match.
+    pub ignore: u64,
+}
+
+impl Selector {
+    fn takes(&self, header: &Header) -> bool {
+        self.channel == header.envelope.channel
+            && self.source.is_none_or(|source| source == header.source)
+            && (self.tag ^ header.envelope.tag) & !self.ignore == 0
+    }
+}
+
+/// A message, without its bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Header {
+    pub source: Pe,
+    pub envelope: Envelope,
+    pub len: usize,
+}
+
+/// How a request ended.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Outcome {
+    Sent,
+    Received(Header),
+    /// The matching message does not fit. It stays queued, and the buffer is untouched.
+    TooLong(Header),
+    Cancelled,
+}
+
+/// Where the end of a send or receive is reported. It must not move while that is pending.
+pub(crate) struct Request {
+    done: AtomicBool,
+    outcome: UnsafeCell<Outcome>,
+}
+
+// SAFETY: `outcome` is written once before `done` is set, and read only after.
+unsafe impl Sync for Request {}
+
+impl Default for Request {
+    fn default() -> Self {
+        Self {
+            done: AtomicBool::new(false),
+            outcome: UnsafeCell::new(Outcome::Cancelled),
+        }
+    }
+}
+
+impl Request {
+    /// How it ended, if it has.
+    #[inline]
+    pub fn outcome(&self) -> Option<Outcome> {
+        // SAFETY: nothing writes after `done`. Acquire pairs with Release in `Notice::give`.
+        self.done
+            .load(Acquire)
+            .then(|| unsafe { *self.outcome.get() })
+    }
+}
+
+/// The duty to end a pending request. There is one for each.
+pub(super) struct Notice {
+    request: *const Request,
+    outcome: Outcome,
+}
+
+impl Notice {
+    fn saying(self, outcome: Outcome) -> Self {
+        Self { outcome, ..self }
+    }
+
+    pub fn give(self) {
+        // SAFETY: the owner keeps the request in place, and reads no outcome, until `done` is set.
+        // Release pairs with Acquire in `Request::outcome`.
+        unsafe {
+            *(*self.request).outcome.get() = self.outcome;
+            (*self.request).done.store(true, Release);
+        }
+    }
+}
+
+impl Transport {
+    /// Starts a send.
+    ///
+    /// # Safety
+    /// `request` is fresh. It stays in place, and `bytes` readable, until it has an outcome.
+    #[track_caller]
+    pub unsafe fn send(&self, to: Pe, envelope: Envelope, bytes: *const [u8], request: &Request) {
+        self.assert_open();
+        self.site.peer(to).count(Traffic::Message, 1, bytes.len());
+        let notice = Notice {
+            request,
+            outcome: Outcome::Sent,
+        };
+        // SAFETY: the caller vouches for `bytes`.
+        self.in_hub(|hub| unsafe { hub.office.send(&mut hub.wires, to, envelope, bytes, notice) });
+    }
+
+    /// Starts a receive.
+    ///
+    /// # Safety
+    /// `request` is fresh. It stays in place, and `buffer` writable, until it has an outcome.
+    #[track_caller]
+    pub unsafe fn receive(&self, selector: Selector, buffer: *mut [u8], request: &Request) {
+        self.assert_open();
+        let notice = Notice {
+            request,
+            outcome: Outcome::Cancelled,
+        };
+        // SAFETY: the caller vouches for `buffer`.
+        self.in_hub(|hub| unsafe { hub.office.receive(&mut hub.wires, selector, buffer, notice) });
+    }
+
+    /// The message that a receive would take now.
+    pub fn probe(&self, selector: Selector) -> Option<Header> {
+        self.in_hub(|hub| hub.office.probe(selector))
+    }
+
+    /// Ends a receive on `channel` as cancelled, unless a message has matched it.
+    pub fn cancel(&self, channel: Channel, request: &Request) {
+        self.in_hub(|hub| hub.office.cancel(channel, request));
+    }
+
+    /// Whether `pe` is known to have begun finalising, in which case all that it sent has arrived.
+    /// The first call asks it to say so.
+    pub(super) fn has_finished(&self, pe: Pe) -> bool {
+        self.in_hub(|hub| hub.office.has_finished(&mut hub.wires, pe))
+    }
+}

@@ -1,0 +1,330 @@
+//! Matches messages with receives, and keeps senders from getting too far ahead.
+//!
+//! A sender has a fixed credit of unread bytes at each receiver. Beyond it even a small message
+//! goes as an offer, whose send ends only when it is received.
+
+use super::note::Note;
+use super::rendezvous::{Offer, Rendezvous};
+use super::{Channel, Envelope, Header, Notice, Outcome, Request, Selector};
+use crate::heap::raw;
+use crate::job::{self, Pe};
+use crate::transport::Site;
+use crate::transport::hub::Wires;
+use crate::transport::ofi;
+use std::collections::VecDeque;
+
+/// The longest message that travels with its envelope on any channel and transport.
+const EAGER: usize = 8 << 10;
+/// What an unread message costs beside its bytes.
+const OVERHEAD: usize = 128;
+/// Channels are spread over this many queues, so a flood on one seldom slows another.
+const QUEUES: usize = 64;
+
+struct Posted {
+    selector: Selector,
+    buffer: *mut [u8],
+    notice: Notice,
+}
+
+enum Body<B> {
+    Bytes(B),
+    Offer(Offer),
+}
+
+#[derive(Default)]
+struct Queue {
+    posted: VecDeque<Posted>,
+    unexpected: VecDeque<(Header, Body<Vec<u8>>)>,
+}
+
+/// What this office knows of another.
+#[derive(Clone, Copy, Default)]
+struct Partner {
+    /// Credit that this PE has used there.
+    spent: u32,
+    /// Credit that this PE has yet to give back.
+    owed: u32,
+    /// This PE has sent it a `Watch`.
+    watched: bool,
+    finished: bool,
+}
+
+pub(in crate::transport) struct Office {
+    queues: Box<[Queue]>,
+    partners: Box<[Partner]>,
+    credit: usize,
+    rendezvous: Rendezvous,
+    /// Buffers of unexpected messages that have been read.
+    spare: Vec<Vec<u8>>,
+    /// PEs to tell when this one finishes; `None` once it has.
+    watchers: Option<Vec<Pe>>,
+}
+
+fn queue_of(channel: Channel) -> usize {
+    (channel.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - QUEUES.ilog2())) as usize
+}
+
+impl Note {
+    pub(super) fn send(self, wires: &mut Wires, to: Pe, then: Option<Notice>) {
+        self.encode(|words| wires.tell(to, words, then));
+    }
+}
+
+impl Office {
+    pub fn new(site: &Site) -> Self {
+        Self {
+            queues: (0..QUEUES).map(|_| Queue::default()).collect(),
+            partners: vec![Partner::default(); site.peers.len()].into(),
+            credit: ((64 << 20) / site.peers.len()).clamp(4 * EAGER, 256 << 10),
+            rendezvous: Rendezvous::default(),
+            spare: Vec::new(),
+            watchers: Some(Vec::new()),
+        }
+    }
+
+    /// # Safety
+    /// `bytes` stay readable until the notice is given.
+    pub(super) unsafe fn send(
+        &mut self,
+        wires: &mut Wires,
+        to: Pe,
+        envelope: Envelope,
+        bytes: *const [u8],
+        notice: Notice,
+    ) {
+        let len = bytes.len();
+        let eager = if envelope.channel.needs_credit() {
+            let spent = &mut self.partners[to.index()].spent;
+            let affordable = len <= EAGER && *spent as usize + len + OVERHEAD <= self.credit;
+            *spent += if affordable {
+                (len + OVERHEAD) as u32
+            } else {
+                0
+            };
+            affordable
+        } else {
+            len <= if wires.site.peer(to).is_near() {
+                EAGER
+            } else {
+                wires.engine().longest_payload()
+            }
+        };
+        // SAFETY: the caller vouches for `bytes`.
+        unsafe {
+            if eager {
+                Note::Eager { envelope, len }
+                    .encode(|head| wires.send(to, head, bytes, Some(notice)));
+            } else {
+                self.rendezvous.offer(wires, to, envelope, bytes, notice);
+            }
+        }
+    }
+
+    /// # Safety
+    /// `buffer` stays writable until the notice is given.
+    pub(super) unsafe fn receive(
+        &mut self,
+        wires: &mut Wires,
+        selector: Selector,
+        buffer: *mut [u8],
+        notice: Notice,
+    ) {
+        let posted = Posted {
+            selector,
+            buffer,
+            notice,
+        };
+        let queue = &mut self.queues[queue_of(selector.channel)];
+        let Some(position) = queue
+            .unexpected
+            .iter()
+            .position(|(header, _)| selector.takes(header))
+        else {
+            return queue.posted.push_back(posted);
+        };
+        let header = queue.unexpected[position].0;
+        if header.len > buffer.len() {
+            return posted.notice.saying(Outcome::TooLong(header)).give();
+        }
+        match queue
+            .unexpected
+            .remove(position)
+            .expect("it was just found")
+            .1
+        {
+            Body::Offer(offer) => self.deliver(wires, header, Body::Offer(offer), posted),
+            Body::Bytes(bytes) => {
+                self.deliver(wires, header, Body::Bytes(&bytes), posted);
+                if self.spare.len() < 16 {
+                    self.spare.push(bytes);
+                }
+            }
+        }
+    }
+
+    pub(super) fn probe(&self, selector: Selector) -> Option<Header> {
+        let unexpected = &self.queues[queue_of(selector.channel)].unexpected;
+        unexpected
+            .iter()
+            .map(|&(header, _)| header)
+            .find(|header| selector.takes(header))
+    }
+
+    pub(super) fn cancel(&mut self, channel: Channel, request: &Request) {
+        let posted = &mut self.queues[queue_of(channel)].posted;
+        let position = posted
+            .iter()
+            .position(|posted| std::ptr::eq(posted.notice.request, request));
+        if let Some(posted) = position.and_then(|position| posted.remove(position)) {
+            posted.notice.saying(Outcome::Cancelled).give();
+        }
+    }
+
+    /// Acts on a note from another office.
+    pub fn read(&mut self, wires: &mut Wires, source: Pe, words: &[u64]) {
+        if self.try_read(wires, source, words).is_none() {
+            job::fatal(format_args!(
+                "{} sent a malformed message",
+                wires.site.name(source)
+            ));
+        }
+    }
+
+    fn try_read(&mut self, wires: &mut Wires, source: Pe, words: &[u64]) -> Option<()> {
+        let (note, bytes) = Note::decode(words)?;
+        let partner = &mut self.partners[source.index()];
+        match note {
+            Note::Eager { envelope, len } => self.arrive(
+                wires,
+                Header {
+                    source,
+                    envelope,
+                    len,
+                },
+                Body::Bytes(bytes),
+            ),
+            Note::Offer {
+                envelope,
+                len,
+                send,
+                shared,
+            } => {
+                self.arrive(
+                    wires,
+                    Header {
+                        source,
+                        envelope,
+                        len,
+                    },
+                    Body::Offer(Offer { send, shared }),
+                );
+            }
+            Note::Pull {
+                send,
+                receive,
+                start,
+                len,
+                via,
+            } => {
+                self.rendezvous.serve(
+                    wires,
+                    source,
+                    [send, receive],
+                    start..start.checked_add(len)?,
+                    via,
+                )?;
+            }
+            Note::Filled {
+                receive,
+                start,
+                len,
+                via,
+            } => self.rendezvous.filled(wires, receive, start, len, via)?,
+            Note::Taken { send } => self.rendezvous.taken(send)?,
+            Note::Credit(bytes) => {
+                partner.spent = partner.spent.checked_sub(bytes.try_into().ok()?)?
+            }
+            Note::Finished => partner.finished = true,
+            Note::Watch => match &mut self.watchers {
+                Some(watchers) => watchers.push(source),
+                None => Note::Finished.send(wires, source, None),
+            },
+        }
+        Some(())
+    }
+
+    fn arrive(&mut self, wires: &mut Wires, header: Header, body: Body<&[u8]>) {
+        let queue = &mut self.queues[queue_of(header.envelope.channel)];
+        while let Some(position) = queue
+            .posted
+            .iter()
+            .position(|posted| posted.selector.takes(&header))
+        {
+            let posted = queue.posted.remove(position).expect("it was just found");
+            if header.len <= posted.buffer.len() {
+                return self.deliver(wires, header, body, posted);
+            }
+            posted.notice.saying(Outcome::TooLong(header)).give();
+        }
+        let kept = match body {
+            Body::Offer(offer) => Body::Offer(offer),
+            Body::Bytes(bytes) => {
+                let mut copy = self.spare.pop().unwrap_or_default();
+                bytes.clone_into(&mut copy);
+                // A flood of tiny messages must not sit in buffers that once held long ones.
+                copy.shrink_to(2 * bytes.len() + ofi::SMALL);
+                Body::Bytes(copy)
+            }
+        };
+        queue.unexpected.push_back((header, kept));
+    }
+
+    /// The message fits the buffer.
+    fn deliver(&mut self, wires: &mut Wires, header: Header, body: Body<&[u8]>, posted: Posted) {
+        let (to, notice) = (
+            posted.buffer.cast(),
+            posted.notice.saying(Outcome::Received(header)),
+        );
+        let bytes = match body {
+            // SAFETY: `receive`'s caller lent the buffer until the notice is given.
+            Body::Offer(offer) => {
+                return unsafe { self.rendezvous.accept(wires, header, offer, to, notice) };
+            }
+            Body::Bytes(bytes) => bytes,
+        };
+        // SAFETY: as above.
+        unsafe { raw::copy(bytes.as_ptr(), to, bytes.len()) };
+        notice.give();
+        if header.envelope.channel.needs_credit() {
+            let owed = &mut self.partners[header.source.index()].owed;
+            *owed += (header.len + OVERHEAD) as u32;
+            if *owed as usize >= self.credit / 4 {
+                Note::Credit(std::mem::take(owed) as usize).send(wires, header.source, None);
+            }
+        }
+    }
+
+    /// The network is ready for part of a receive.
+    pub fn pull(&mut self, wires: &mut Wires, receive: u64, start: usize, len: usize, tag: u64) {
+        self.rendezvous.pull(wires, receive, start, len, tag);
+    }
+
+    /// The network has sent or received part of a message.
+    pub fn moved(&mut self, id: u64, len: usize) {
+        self.rendezvous.moved(id, len);
+    }
+
+    pub(super) fn has_finished(&mut self, wires: &mut Wires, pe: Pe) -> bool {
+        let partner = &mut self.partners[pe.index()];
+        if !std::mem::replace(&mut partner.watched, true) {
+            Note::Watch.send(wires, pe, None);
+        }
+        partner.finished
+    }
+
+    pub fn announce_finish(&mut self, wires: &mut Wires) {
+        for pe in self.watchers.take().into_iter().flatten() {
+            Note::Finished.send(wires, pe, None);
+        }
+    }
+}

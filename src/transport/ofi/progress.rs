@@ -1,0 +1,110 @@
+//! The thread that serves other hosts, and sends what is buffered, while the program computes.
+//!
+//! It sleeps in steps that grow while nothing happens, and stays out of the way while the program
+//! polls. It does not block on the provider's wait object: every message would then wake it, even
+//! those that the program is about to handle, and several providers spin there.
+
+use crate::error::{Result, error};
+use crate::transport::Transport;
+use crate::transport::wait::BUSY_POLL;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+const SHORTEST_NAP: Duration = Duration::from_micros(20);
+/// The longest that a request or a buffered operation waits for this thread.
+const LONGEST_NAP: Duration = Duration::from_millis(3);
+/// How long it keeps polling after a request, in case the next is already on its way.
+const LINGER: Duration = Duration::from_micros(60);
+const CHECK_PEERS_EVERY: Duration = Duration::from_millis(100);
+
+static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
+
+/// Starts the thread, unless it is running.
+pub(in crate::transport) fn start(transport: &'static Transport) -> Result<()> {
+    let mut running = THREAD.lock().unwrap();
+    if running.is_none() {
+        let builder = thread::Builder::new().name("symheap".into());
+        let spawned = with_signals_blocked(|| {
+            builder.spawn(|| crate::job::NoUnwind("the progress thread").run(|| serve(transport)))
+        });
+        *running = Some(
+            spawned.map_err(|cause| error!(System, "cannot start the progress thread: {cause}"))?,
+        );
+    }
+    Ok(())
+}
+
+pub(in crate::transport) fn is_running() -> bool {
+    THREAD.lock().unwrap().is_some()
+}
+
+/// Waits for the thread, which ends once the transport is closed.
+pub(in crate::transport) fn join() {
+    let running = THREAD.lock().unwrap().take();
+    if let Some(running) = running {
+        running.thread().unpark();
+        let _ = running.join();
+    }
+}
+
+/// A new thread inherits the mask, so the program's signals go to the program's threads.
+fn with_signals_blocked<R>(spawn: impl FnOnce() -> R) -> R {
+    // SAFETY: zeros are a valid signal set, and both pointers are valid or null.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+        let result = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        result
+    }
+}
+
+fn serve(transport: &Transport) {
+    let (mut nap, mut checked) = (SHORTEST_NAP, Instant::now());
+    while !transport.is_closed() {
+        thread::park_timeout(nap);
+        nap = (2 * nap).min(LONGEST_NAP);
+        if transport.polled.swap(false, Relaxed) {
+            nap = LONGEST_NAP;
+        } else if serve_burst(transport) {
+            nap = SHORTEST_NAP;
+        }
+        let elapsed = checked.elapsed();
+        if elapsed >= CHECK_PEERS_EVERY {
+            checked += elapsed;
+            transport.in_hub(|hub| {
+                // Time in which this PE was stopped itself counts against nobody.
+                hub.engine().check_peers(elapsed.min(5 * CHECK_PEERS_EVERY));
+                // A program that only ever fills its log polls without flushing.
+                hub.poll();
+            });
+        }
+    }
+}
+
+/// Polls until things go quiet or the program takes over. Says whether anything happened.
+fn serve_burst(transport: &Transport) -> bool {
+    let mut last_busy = None;
+    loop {
+        let before = Instant::now();
+        let busy = transport.poll_hub();
+        let now = Instant::now();
+        // The first poll after a sleep is slow by itself, as its caches are cold.
+        if busy
+            || now - before
+                > if last_busy.is_some() {
+                    BUSY_POLL
+                } else {
+                    4 * BUSY_POLL
+                }
+        {
+            last_busy = Some(now);
+        }
+        if last_busy.is_none_or(|then| now - then > LINGER) || transport.polled.load(Relaxed) {
+            return last_busy.is_some();
+        }
+    }
+}

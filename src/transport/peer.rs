@@ -1,0 +1,492 @@
+//! One-sided operations on one PE.
+//!
+//! Each has an inlined half, which loads the PE's base address and accesses memory, and a called
+//! half for when that address is null. Statistics and finalisation null it too, which is why they
+//! cost the inlined half nothing.
+//!
+//! # Safety
+//! Every operation needs its range to lie in the PE's mapping, with no Rust reference to it that
+//! the operation would violate, and a typed one needs it aligned. One that takes a [`Completion`]
+//! returns early, and uses the caller's memory until that is done or the context is quiet.
+
+use super::ofi::{self, Sink};
+use super::stats::{Counters, Traffic};
+use super::{Completion, Ctx};
+use crate::config::Settings;
+use crate::heap::atomic::{Op, Scalar};
+use crate::heap::{Mapping, Offset, raw};
+use crate::job::Pe;
+use bytemuck::{Pod, Zeroable};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{self, AtomicPtr};
+
+pub(crate) struct Peer {
+    /// The base address for puts and gets, or null for the called half.
+    data: AtomicPtr<u8>,
+    /// The same for atomics, which a job may leave to the NIC even within a host.
+    atomics: AtomicPtr<u8>,
+    /// The PE's memory, if it is on this host.
+    mapping: Option<&'static Mapping>,
+    pe: Pe,
+    host: u32,
+    pub(super) counters: Option<Box<Counters>>,
+}
+
+/// One operation on many elements of a PE's array.
+#[derive(Clone, Copy)]
+pub(crate) struct Batch<'a, T> {
+    pub op: Op,
+    pub count: usize,
+    /// Which elements; without it, the first `count`.
+    pub indices: Option<&'a [u32]>,
+    pub operands: Operands<'a, T>,
+    pub compare: T,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Operands<'a, T> {
+    Same(T),
+    Each(&'a [T]),
+}
+
+impl<T: Scalar> Batch<'_, T> {
+    #[inline(always)]
+    pub fn index(&self, position: usize) -> usize {
+        self.indices
+            .map_or(position, |indices| indices[position] as usize)
+    }
+
+    /// Applies the batch by CPU instructions, writing old values to `results` unless it is null.
+    ///
+    /// # Safety
+    /// Every element of the batch is valid for [`Scalar::apply`], and `results` for `count` values.
+    #[inline]
+    pub unsafe fn apply(&self, array: *mut T, results: *mut T) {
+        /// Far enough ahead to hide a miss to memory.
+        const AHEAD: usize = 16;
+        for position in 0..self.count {
+            if let Some(&index) = self
+                .indices
+                .and_then(|indices| indices.get(position + AHEAD))
+            {
+                raw::prefetch(array.wrapping_add(index as usize).cast());
+            }
+            let operand = match self.operands {
+                Operands::Same(operand) => operand,
+                Operands::Each(operands) => operands[position],
+            };
+            // SAFETY: the caller vouches for the element and for the place of its result.
+            unsafe {
+                let at = array.add(self.index(position)).cast();
+                let old = T::apply(at, self.op, operand, self.compare, !results.is_null());
+                if !results.is_null() {
+                    results.add(position).write(old);
+                }
+            }
+        }
+    }
+}
+
+impl Peer {
+    pub fn new(
+        pe: Pe,
+        host: usize,
+        mapping: Option<&'static Mapping>,
+        settings: &Settings,
+    ) -> Self {
+        let base = mapping
+            .filter(|_| !settings.stats)
+            .map_or(ptr::null_mut(), Mapping::base);
+        let counters = settings.stats.then(Box::default);
+        Self {
+            data: base.into(),
+            atomics: base.into(),
+            mapping,
+            pe,
+            host: host as u32,
+            counters,
+        }
+    }
+
+    #[inline(always)]
+    pub fn pe(&self) -> Pe {
+        self.pe
+    }
+
+    /// The number of the PE's host: PEs with the same one map each other's memory.
+    pub fn host(&self) -> usize {
+        self.host as usize
+    }
+
+    #[inline(always)]
+    pub fn is_near(&self) -> bool {
+        self.mapping.is_some()
+    }
+
+    /// Where an offset of a same-host PE lies in this process.
+    #[inline(always)]
+    pub fn address(&self, at: Offset) -> Option<NonNull<u8>> {
+        NonNull::new(self.mapping?.at(at))
+    }
+
+    pub(super) fn close(&self) {
+        self.data.store(ptr::null_mut(), Relaxed);
+        self.atomics.store(ptr::null_mut(), Relaxed);
+    }
+
+    /// The start of every called half: returns the address if the PE is on this host after all.
+    #[inline]
+    #[track_caller]
+    fn detour(
+        &self,
+        at: Offset,
+        traffic: Traffic,
+        operations: usize,
+        bytes: usize,
+    ) -> Option<*mut u8> {
+        super::get().assert_open();
+        self.count(traffic, operations, bytes);
+        self.address(at).map(NonNull::as_ptr)
+    }
+
+    #[inline(always)]
+    pub(super) fn count(&self, traffic: Traffic, operations: usize, bytes: usize) {
+        if let Some(counters) = &self.counters {
+            counters.add(traffic, operations, bytes);
+        }
+    }
+
+    /// Puts one value.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn store<T: Pod>(&self, ctx: Ctx, at: Offset, value: T) {
+        // SAFETY: the module's conditions.
+        unsafe {
+            match NonNull::new(self.data.load(Relaxed)) {
+                Some(base) => raw::store(base.add(at.0).as_ptr(), value),
+                None => self.store_far(ctx, at, value),
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn store_far<T: Pod>(&self, ctx: Ctx, at: Offset, value: T) {
+        if !raw::is_scalar::<T>() {
+            // SAFETY: the module's conditions.
+            return unsafe { self.put(ctx, at, (&raw const value).cast(), size_of::<T>()) };
+        }
+        match self.detour(at, Traffic::Put, 1, size_of::<T>()) {
+            // SAFETY: the module's conditions.
+            Some(address) => unsafe { raw::store(address, value) },
+            None => ofi::store(self.pe, ctx, at, value),
+        }
+    }
+
+    /// Gets one value.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn load<T: Pod>(&self, ctx: Ctx, at: Offset) -> T {
+        // SAFETY: the module's conditions.
+        unsafe {
+            match NonNull::new(self.data.load(Relaxed)) {
+                Some(base) => raw::load(base.add(at.0).as_ptr()),
+                None => self.load_far(ctx, at),
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn load_far<T: Pod>(&self, ctx: Ctx, at: Offset) -> T {
+        if let Some(address) = self.detour(at, Traffic::Get, 1, size_of::<T>()) {
+            // SAFETY: the module's conditions.
+            return unsafe { raw::load(address) };
+        }
+        let (mut value, done) = (<T as Zeroable>::zeroed(), Completion::default());
+        // SAFETY: `value` outlives the wait.
+        unsafe {
+            ofi::get(
+                self.pe,
+                ctx,
+                at,
+                (&raw mut value).cast(),
+                size_of::<T>(),
+                Some(&done),
+            )
+        };
+        done.wait(format_args!("a get from {}", self.pe));
+        value
+    }
+
+    /// Gets a value that is being waited for: it acquires, and within a host it is not counted.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn observe<T: Pod>(&self, ctx: Ctx, at: Offset) -> T {
+        let uncounted = || NonNull::new(self.mapping.filter(|_| !super::get().is_closed())?.base());
+        // SAFETY: the module's conditions.
+        let value = unsafe {
+            match NonNull::new(self.data.load(Relaxed)).or_else(uncounted) {
+                Some(base) => raw::load(base.add(at.0).as_ptr()),
+                None => self.load_far(ctx, at),
+            }
+        };
+        // Pairs with the Release of an atomic write, or of the fence before a put.
+        atomic::fence(Acquire);
+        value
+    }
+
+    /// Puts bytes, and returns when `from` may be reused.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn put(&self, ctx: Ctx, at: Offset, from: *const u8, len: usize) {
+        // SAFETY: the module's conditions; the wait outlasts the use of `from`.
+        unsafe {
+            match NonNull::new(self.data.load(Relaxed)) {
+                Some(base) => raw::copy(from, base.add(at.0).as_ptr(), len),
+                None => self.waiting("a put to", |done| self.put_far(ctx, at, from, len, done)),
+            }
+        }
+    }
+
+    /// Starts to put bytes.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn put_nb(
+        &self,
+        ctx: Ctx,
+        at: Offset,
+        from: *const u8,
+        len: usize,
+        done: Option<&Completion>,
+    ) {
+        // SAFETY: the module's conditions.
+        unsafe {
+            match NonNull::new(self.data.load(Relaxed)) {
+                Some(base) => raw::copy(from, base.add(at.0).as_ptr(), len),
+                None => self.put_far(ctx, at, from, len, done),
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn put_far(
+        &self,
+        ctx: Ctx,
+        at: Offset,
+        from: *const u8,
+        len: usize,
+        done: Option<&Completion>,
+    ) {
+        // SAFETY: the module's conditions.
+        unsafe {
+            match self.detour(at, Traffic::Put, 1, len) {
+                Some(address) => raw::copy(from, address, len),
+                None => ofi::put(self.pe, ctx, at, from, len, done),
+            }
+        }
+    }
+
+    /// Gets bytes.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn get(&self, ctx: Ctx, at: Offset, to: *mut u8, len: usize) {
+        // SAFETY: the module's conditions; the wait outlasts the use of `to`.
+        unsafe {
+            match NonNull::new(self.data.load(Relaxed)) {
+                Some(base) => raw::copy(base.add(at.0).as_ptr(), to, len),
+                None => self.waiting("a get from", |done| self.get_far(ctx, at, to, len, done)),
+            }
+        }
+    }
+
+    /// Starts to get bytes.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn get_nb(
+        &self,
+        ctx: Ctx,
+        at: Offset,
+        to: *mut u8,
+        len: usize,
+        done: Option<&Completion>,
+    ) {
+        // SAFETY: the module's conditions.
+        unsafe {
+            match NonNull::new(self.data.load(Relaxed)) {
+                Some(base) => raw::copy(base.add(at.0).as_ptr(), to, len),
+                None => self.get_far(ctx, at, to, len, done),
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn get_far(
+        &self,
+        ctx: Ctx,
+        at: Offset,
+        to: *mut u8,
+        len: usize,
+        done: Option<&Completion>,
+    ) {
+        // SAFETY: the module's conditions.
+        unsafe {
+            match self.detour(at, Traffic::Get, 1, len) {
+                Some(address) => raw::copy(address, to, len),
+                None => ofi::get(self.pe, ctx, at, to, len, done),
+            }
+        }
+    }
+
+    /// Runs `start`, and waits for what it started. `what` goes before the PE in a report.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    pub fn waiting(&self, what: &str, start: impl FnOnce(Option<&Completion>)) {
+        super::get().assert_open();
+        let done = Completion::default();
+        start(Some(&done));
+        done.wait(format_args!("{what} {}", self.pe));
+    }
+
+    /// Applies an atomic operation without waiting for it. The offset is aligned to the type's size.
+    /// It takes effect after this thread's earlier puts to the PE, so it can serve as their signal.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn apply<T: Scalar>(&self, ctx: Ctx, at: Offset, op: Op, operand: T, compare: T) {
+        // SAFETY: the module's conditions.
+        unsafe {
+            match NonNull::new(self.atomics.load(Relaxed)) {
+                Some(base) => _ = T::apply(base.add(at.0).as_ptr(), op, operand, compare, false),
+                None => self.atomic_far(ctx, at, op, [operand, compare], ptr::null_mut(), None),
+            }
+        }
+    }
+
+    /// Applies an atomic operation and returns the value from before.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn fetch<T: Scalar>(
+        &self,
+        ctx: Ctx,
+        at: Offset,
+        op: Op,
+        operand: T,
+        compare: T,
+    ) -> T {
+        // SAFETY: the module's conditions.
+        unsafe {
+            match NonNull::new(self.atomics.load(Relaxed)) {
+                Some(base) => T::apply(base.add(at.0).as_ptr(), op, operand, compare, true),
+                None => self.fetch_far(ctx, at, op, operand, compare),
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn fetch_far<T: Scalar>(
+        &self,
+        ctx: Ctx,
+        at: Offset,
+        op: Op,
+        operand: T,
+        compare: T,
+    ) -> T {
+        let mut old = T::zeroed();
+        self.waiting("an atomic operation on", |done| {
+            // SAFETY: the module's conditions; `old` outlives the wait.
+            unsafe { self.atomic_far(ctx, at, op, [operand, compare], &raw mut old, done) }
+        });
+        old
+    }
+
+    /// Starts an atomic operation that writes the value from before to `old`. The two arguments
+    /// are the operand and the value to compare with.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn fetch_nb<T: Scalar>(
+        &self,
+        ctx: Ctx,
+        at: Offset,
+        op: Op,
+        arguments: [T; 2],
+        old: *mut T,
+        done: Option<&Completion>,
+    ) {
+        // SAFETY: the module's conditions.
+        unsafe {
+            match NonNull::new(self.atomics.load(Relaxed)) {
+                Some(base) => old.write(T::apply(
+                    base.add(at.0).as_ptr(),
+                    op,
+                    arguments[0],
+                    arguments[1],
+                    true,
+                )),
+                None => self.atomic_far(ctx, at, op, arguments, old, done),
+            }
+        }
+    }
+
+    /// `old` is null for an operation that does not fetch.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn atomic_far<T: Scalar>(
+        &self,
+        ctx: Ctx,
+        at: Offset,
+        op: Op,
+        [operand, compare]: [T; 2],
+        old: *mut T,
+        done: Option<&Completion>,
+    ) {
+        // SAFETY: the module's conditions.
+        unsafe {
+            if let Some(address) = self.detour(at, Traffic::Atomic, 1, size_of::<T>()) {
+                let value = T::apply(address, op, operand, compare, !old.is_null());
+                if !old.is_null() {
+                    old.write(value);
+                }
+            } else {
+                let sink = (!old.is_null()).then(|| Sink::new(old.cast(), size_of::<T>(), done));
+                ofi::atomic(self.pe, ctx, at, op, operand, compare, sink);
+            }
+        }
+    }
+
+    /// Starts a batch on the array at `array`. Old values go to `results` unless it is null.
+    /// The indices and operands may be reused on return.
+    #[inline]
+    #[track_caller]
+    pub unsafe fn batch<T: Scalar>(
+        &self,
+        ctx: Ctx,
+        array: Offset,
+        batch: &Batch<T>,
+        results: *mut T,
+        done: Option<&Completion>,
+    ) {
+        // SAFETY: the module's conditions.
+        unsafe {
+            match self.detour(
+                array,
+                Traffic::Atomic,
+                batch.count,
+                batch.count * size_of::<T>(),
+            ) {
+                Some(address) => batch.apply(address.cast(), results),
+                None => ofi::batch(self.pe, ctx, array, batch, results, done),
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A ring in shared memory that any PE of the host writes notes to, and its owner reads.
+//!
+//! A writer reserves whole cache lines by moving the tail, fills them, and stores the first word
+//! last. That word carries the parity of the lap, so the reader can tell it from the header that
+//! stood there a lap ago without clearing it: a note of one line costs one line's transfer. The
+//! other lines of a note are cleared, as users' bytes could pass for a header.
+
+use crate::sync::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+const LINE: u64 = 8;
+/// The words before the ring. Writers and the reader each have a pair of lines.
+pub(crate) const CONTROL: usize = 32;
+const TAIL: usize = 0;
+/// A value that the head has had, so that writers seldom fetch the reader's line.
+const HEAD_SEEN: usize = 1;
+const HEAD: usize = 16;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Inbox<'a> {
+    control: &'a [AtomicU64],
+    ring: &'a [AtomicU64],
+}
+
+impl<'a> Inbox<'a> {
+    /// `words` start as zeros: [`CONTROL`] of them, and then a power of two.
+    pub fn new(words: &'a [AtomicU64]) -> Self {
+        let (control, ring) = words.split_at(CONTROL);
+        Self { control, ring }
+    }
+
+    #[inline]
+    fn word(&self, position: u64) -> &AtomicU64 {
+        &self.ring[position as usize & (self.ring.len() - 1)]
+    }
+
+    /// The low bits of a header at this position: 1 or 2, by lap.
+    #[inline]
+    fn mark(&self, position: u64) -> u64 {
+        1 + u64::from(position & self.ring.len() as u64 != 0)
+    }
+
+    /// Leaves a note, unless there is no room.
+    pub fn push(&self, source: u32, note: &[u64]) -> bool {
+        let span = (1 + note.len() as u64).next_multiple_of(LINE);
+        let fits = |tail: u64, head: u64| tail + span <= head + self.ring.len() as u64;
+        let reserved = self.control[TAIL].fetch_update(Relaxed, Relaxed, |tail| {
+            // Acquire pairs with Release just below, and passes on what that writer acquired.
+            if !fits(tail, self.control[HEAD_SEEN].load(Acquire)) {
+                // Pairs with Release in `pop`: the reader is done with the lines.
+                let head = self.control[HEAD].load(Acquire);
+                if !fits(tail, head) {
+                    return None;
+                }
+                self.control[HEAD_SEEN].store(head, Release);
+            }
+            Some(tail + span)
+        });
+        let Ok(start) = reserved else { return false };
+        for (position, &word) in (start + 1..).zip(note) {
+            self.word(position).store(word, Relaxed);
+        }
+        let header = u64::from(source) << 32 | (note.len() as u64) << 2 | self.mark(start);
+        // Pairs with Acquire in `pop`.
+        self.word(start).store(header, Release);
+        true
+    }
+
+    /// Whether `pop` is worth a call. Any of the owner's threads may ask.
+    #[inline]
+    pub fn has_mail(&self) -> bool {
+        let head = self.control[HEAD].load(Relaxed);
+        self.word(head).load(Relaxed) & 3 == self.mark(head)
+    }
+
+    /// Moves the oldest note into `note` and returns its source. One thread at a time may call it.
+    pub fn pop(&self, note: &mut Vec<u64>) -> Option<u32> {
+        let head = self.control[HEAD].load(Relaxed);
+        // Pairs with Release in `push`.
+        let header = self.word(head).load(Acquire);
+        if header & 3 != self.mark(head) {
+            return None;
+        }
+        let end = head + 1 + u64::from(header as u32 >> 2);
+        note.clear();
+        note.extend((head + 1..end).map(|position| self.word(position).load(Relaxed)));
+        for line in (head + LINE..end).step_by(LINE as usize) {
+            self.word(line).store(0, Relaxed);
+        }
+        // Pairs with Acquire in `push`.
+        self.control[HEAD].store(end.next_multiple_of(LINE), Release);
+        Some((header >> 32) as u32)
+    }
+}
