@@ -125,11 +125,6 @@ impl Engine {
         }
     }
 
-    /// The provider and its domains.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
     pub(in crate::transport) fn has_room(&self) -> bool {
         self.queued < QUEUE_LIMIT
     }
@@ -354,14 +349,6 @@ impl Engine {
             self.pump_all();
         }
         busy
-    }
-
-    /// Whether work waits for the provider, which then needs frequent polls.
-    pub(in crate::transport) fn is_expecting(&self) -> bool {
-        self.active
-            .iter()
-            .flat_map(|pe| &self.links[pe.index()])
-            .any(|link| link.is_expecting())
     }
 
     /// Swaps the events so far into `events`, and says whether there are any.
