@@ -19,8 +19,6 @@ pub(crate) trait Launcher: Send {
     fn size(&self) -> usize;
     fn name(&self) -> &'static str;
     /// Returns every PE's bytes in rank order, once all PEs have called it.
-    ///
-    /// It fails after `MPI_Finalize`, if that closed a connection that it shared with us.
     fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>>;
     /// Says that this PE ends in good order.
     fn finish(&mut self);

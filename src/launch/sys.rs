@@ -54,6 +54,14 @@ pub(crate) fn send(socket: &impl AsRawFd, bytes: &[u8]) -> io::Result<usize> {
     }
 }
 
+/// Sends all of `bytes` on a blocking socket.
+pub(crate) fn send_all(socket: &impl AsRawFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        bytes = &bytes[send(socket, bytes)?..];
+    }
+    Ok(())
+}
+
 /// Safe to call between `fork` and `exec`.
 pub(crate) fn close_on_exec(fd: RawFd, close: bool) -> io::Result<()> {
     let flags = if close { libc::FD_CLOEXEC } else { 0 };

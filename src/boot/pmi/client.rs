@@ -34,6 +34,12 @@ impl Client {
     /// Connects, if the environment names a PMI-1 server.
     pub(in crate::boot) fn from_env() -> Result<Option<Self>> {
         let (connection, rank, size) = if env::var_os("PMI_FD").is_some() {
+            if mpich() == Mpich::Finalized {
+                return Err(error!(
+                    Launch,
+                    "MPI_Finalize has closed the connection to the launcher; start symheap before it"
+                ));
+            }
             let connection = Connection::inherit(variable("PMI_FD")?)?;
             (connection, variable("PMI_RANK")?, variable("PMI_SIZE")?)
         } else if env::var_os("PMI_PORT").is_some() {
@@ -61,17 +67,10 @@ impl Client {
             }
             connection.receive(expected)
         };
-        match mpich() {
-            Mpich::Finalized => return Err(closed_by_mpi()),
-            // Slurm refuses a second `init`.
-            Mpich::Running => {}
-            Mpich::Absent | Mpich::NotStarted => {
-                call(
-                    "cmd=init pmi_version=1 pmi_subversion=1",
-                    "response_to_init",
-                )?;
-            }
-        }
+        call(
+            "cmd=init pmi_version=1 pmi_subversion=1",
+            "response_to_init",
+        )?;
         let reply = call("cmd=get_my_kvsname", "my_kvsname")?;
         let space: String = field(&reply, "kvsname")?;
         let mut piece_len = 0;
@@ -159,9 +158,6 @@ impl Launcher for Client {
     }
 
     fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        if mpich() == Mpich::Finalized {
-            return Err(closed_by_mpi());
-        }
         if self.space != OWN_SPACE {
             self.round += 1;
             let (place, round) = ((self.rank, self.size), self.round);
@@ -175,11 +171,8 @@ impl Launcher for Client {
     }
 
     fn finish(&mut self) {
-        // `finalize` closes the connection, so a running MPI library is left to send it.
-        if matches!(mpich(), Mpich::Absent | Mpich::NotStarted) {
-            // A launcher that is gone has no use for the news.
-            let _ = self.connection.call("cmd=finalize", "finalize_ack");
-        }
+        // A launcher that is gone has no use for the news.
+        let _ = self.connection.call("cmd=finalize", "finalize_ack");
     }
 
     fn abort(&mut self, status: i32) {
@@ -189,7 +182,7 @@ impl Launcher for Client {
         }
         if self
             .connection
-            .send(&format!("cmd=abort exitcode={status}"))
+            .send_last(&format!("cmd=abort exitcode={status}"))
             .is_ok()
             && foreign
         {
@@ -237,13 +230,6 @@ fn field<T: FromStr>(reply: &Message, key: &str) -> Result<T> {
 fn malformed(reply: &Message) -> Error {
     let found = wire::excerpt(reply.as_str().as_bytes());
     error!(Launch, "cannot use the launcher's answer `{found}`")
-}
-
-fn closed_by_mpi() -> Error {
-    error!(
-        Launch,
-        "MPI_Finalize has closed the connection to the launcher; call it last"
-    )
 }
 
 #[cfg(test)]

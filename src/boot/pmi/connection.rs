@@ -7,18 +7,30 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
+use super::sharing;
 use super::wire::{self, Message};
+use crate::boot::mpi_library::{Mpich, mpich};
 use crate::error::{Result, error};
 use crate::launch::sys;
 
 /// Room for the records of the largest job that `symheap run` starts.
 const MAX_REPLY: u64 = 128 << 20;
 
-/// Between requests nothing is in flight, so an MPI library can use the same socket.
-pub(super) struct Connection(BufReader<File>);
+pub(super) struct Connection {
+    socket: BufReader<File>,
+    /// The server's own socket, if `socket` leads to the thread that shares it with MPI.
+    direct: Option<File>,
+}
 
 impl Connection {
-    /// Uses a copy of `fd`, which stays valid when an MPI library closes the original.
+    fn new(socket: impl Into<OwnedFd>, direct: Option<File>) -> Self {
+        Self {
+            socket: BufReader::new(socket.into().into()),
+            direct,
+        }
+    }
+
+    /// Uses a copy of `fd`, and leaves that number to an MPI library.
     pub(super) fn inherit(fd: RawFd) -> Result<Self> {
         // SAFETY: duplicating a descriptor, open or not, touches no memory.
         let copy = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) };
@@ -32,8 +44,16 @@ impl Connection {
                  program that a PE starts needs PMI_FD and PMI_SIZE unset to be a job of its own"
             ));
         };
-        sys::close_on_exec(fd, true).map_err(|e| error!(Launch, "cannot use PMI_FD={fd}: {e}"))?;
-        Ok(Self(BufReader::new(socket)))
+        let adopt = || {
+            sys::close_on_exec(fd, true)?;
+            let mpi = mpich();
+            if mpi == Mpich::Absent {
+                return Ok(Self::new(socket, None));
+            }
+            let shared = sharing::interpose(socket.try_clone()?, fd, mpi == Mpich::Running)?;
+            Ok(Self::new(shared, Some(socket)))
+        };
+        adopt().map_err(|e: io::Error| error!(Launch, "cannot use PMI_FD={fd}: {e}"))
     }
 
     pub(super) fn dial(address: &str) -> Result<Self> {
@@ -45,22 +65,23 @@ impl Connection {
                     "cannot reach the launcher at PMI_PORT={address}: {e}"
                 )
             })?;
-        Ok(Self(BufReader::new(OwnedFd::from(stream).into())))
+        Ok(Self::new(stream, None))
     }
 
     pub(super) fn send(&mut self, request: &str) -> Result<()> {
-        let line = format!("{request}\n");
-        let mut rest = line.as_bytes();
-        while !rest.is_empty() {
-            rest = &rest[sys::send(self.0.get_ref(), rest).map_err(lost)?..];
-        }
-        Ok(())
+        sys::send_all(self.socket.get_ref(), format!("{request}\n").as_bytes()).map_err(lost)
+    }
+
+    /// Sends a request that must be on its way even if the process exits at once.
+    pub(super) fn send_last(&mut self, request: &str) -> Result<()> {
+        let socket = self.direct.as_ref().unwrap_or(self.socket.get_ref());
+        sys::send_all(socket, format!("{request}\n").as_bytes()).map_err(lost)
     }
 
     /// Reads one message, which must be a successful `expected`.
     pub(super) fn receive(&mut self, expected: &str) -> Result<Message> {
         let mut line = Vec::new();
-        self.0
+        self.socket
             .by_ref()
             .take(MAX_REPLY)
             .read_until(b'\n', &mut line)
@@ -85,7 +106,10 @@ impl Connection {
 
     /// Whether the server speaks or hangs up within `limit`.
     pub(super) fn stirs_within(&self, limit: Duration) -> bool {
-        let mut fds = [sys::interest(self.0.get_ref().as_raw_fd(), libc::POLLIN)];
+        let mut fds = [sys::interest(
+            self.socket.get_ref().as_raw_fd(),
+            libc::POLLIN,
+        )];
         sys::poll(&mut fds, Some(std::time::Instant::now() + limit))
     }
 }

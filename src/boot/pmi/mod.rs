@@ -2,6 +2,7 @@
 
 mod client;
 mod connection;
+mod sharing;
 pub(crate) mod wire;
 
 pub(super) use client::Client;
