@@ -43,6 +43,8 @@ mod error;
 mod heap;
 mod job;
 mod launch;
+#[cfg(feature = "mpi")]
+pub mod mpi;
 pub mod op;
 mod record;
 mod runtime;

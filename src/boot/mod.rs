@@ -1,5 +1,7 @@
 //! The process's link to whatever started it: who am I, exchange bytes, end the job.
 
+#[cfg(feature = "mpi")]
+pub(crate) mod communicator;
 mod mpi_library;
 pub(crate) mod pmi;
 mod pmix;

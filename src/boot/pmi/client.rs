@@ -6,12 +6,12 @@ use std::env;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::OWN_SPACE;
 use super::connection::Connection;
 use super::wire::{self, Message};
+use super::{OWN_SPACE, last_word};
 use crate::boot::mpi_library::{Mpich, mpich};
 use crate::boot::store::{self, Store};
-use crate::boot::{Launcher, let_output_drain, records};
+use crate::boot::{Launcher, records};
 use crate::error::{Error, Result, error};
 use crate::launch::lifeline;
 
@@ -53,7 +53,11 @@ impl Client {
                 "PMI_RANK is {rank}, but PMI_SIZE is only {size}"
             ));
         }
-        Self::greet(connection, rank, size).map(Some)
+        let client = Self::greet(connection, rank, size)?;
+        if client.space != OWN_SPACE {
+            last_word::arm(client.connection.spare()?);
+        }
+        Ok(Some(client))
     }
 
     fn greet(mut connection: Connection, rank: usize, size: usize) -> Result<Self> {
@@ -171,24 +175,13 @@ impl Launcher for Client {
     }
 
     fn finish(&mut self) {
+        last_word::disarm();
         // A launcher that is gone has no use for the news.
         let _ = self.connection.call("cmd=finalize", "finalize_ack");
     }
 
     fn abort(&mut self, status: i32) {
-        let foreign = self.space != OWN_SPACE;
-        if foreign {
-            let_output_drain();
-        }
-        if self
-            .connection
-            .send_last(&format!("cmd=abort exitcode={status}"))
-            .is_ok()
-            && foreign
-        {
-            // Were our exit seen first, it would count as a crash, with another status.
-            self.connection.stirs_within(Duration::from_secs(1));
-        }
+        self.connection.abort(status, self.space != OWN_SPACE);
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::sharing;
 use super::wire::{self, Message};
+use crate::boot::let_output_drain;
 use crate::boot::mpi_library::{Mpich, mpich};
 use crate::error::{Result, error};
 use crate::launch::sys;
@@ -72,10 +73,26 @@ impl Connection {
         sys::send_all(self.socket.get_ref(), format!("{request}\n").as_bytes()).map_err(lost)
     }
 
-    /// Sends a request that must be on its way even if the process exits at once.
-    pub(super) fn send_last(&mut self, request: &str) -> Result<()> {
-        let socket = self.direct.as_ref().unwrap_or(self.socket.get_ref());
-        sys::send_all(socket, format!("{request}\n").as_bytes()).map_err(lost)
+    /// The socket on which a request is on its way even if the process exits at once.
+    fn server(&self) -> &File {
+        self.direct.as_ref().unwrap_or(self.socket.get_ref())
+    }
+
+    /// A second handle, good for [`Self::abort`] only.
+    pub(super) fn spare(&self) -> Result<Self> {
+        Ok(Self::new(self.server().try_clone().map_err(lost)?, None))
+    }
+
+    /// Asks for the job to end. A `foreign` server is one that is not `symheap run`.
+    pub(super) fn abort(&mut self, status: i32, foreign: bool) {
+        if foreign {
+            let_output_drain();
+        }
+        let request = format!("cmd=abort exitcode={status}\n");
+        if sys::send_all(self.server(), request.as_bytes()).is_ok() && foreign {
+            // Were our exit seen first, it would count as a crash, with another status.
+            self.stirs_within(Duration::from_secs(1));
+        }
     }
 
     /// Reads one message, which must be a successful `expected`.

@@ -2,6 +2,7 @@
 
 mod client;
 mod connection;
+mod last_word;
 mod sharing;
 pub(crate) mod wire;
 
