@@ -35,7 +35,7 @@ fn a_handle_fails_with_a_message_after_finalization() {
         let value: SymBox<u64> = world.alloc(0).unwrap();
         world.clone().finalize();
         assert!(symheap::init().is_err());
-        value.on(0).get();
+        value.on(0).put(1);
     });
     for outcome in outcomes {
         assert!(
