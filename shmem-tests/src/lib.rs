@@ -1,3 +1,103 @@
 //! Helpers shared by the tests in `tests/`.
 
 pub mod launchers;
+
+use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Mutex, OnceLock};
+use symheap::testing::Outcome;
+
+/// Runs `body`, which must panic, and returns `file:line: message`.
+pub fn panic_of<R>(body: impl FnOnce() -> R) -> String {
+    static SEEN: Mutex<String> = Mutex::new(String::new());
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(|info| {
+        let place = info.location().expect("a panic has a location");
+        *SEEN.lock().unwrap() = format!(
+            "{}:{}: {}",
+            place.file(),
+            place.line(),
+            info.payload_as_str().unwrap_or_default()
+        );
+    }));
+    let panicked = panic::catch_unwind(AssertUnwindSafe(body)).is_err();
+    panic::set_hook(usual);
+    assert!(panicked, "the call did not panic");
+    SEEN.lock().unwrap().clone()
+}
+
+/// Asserts that an expression panics at this line, with a message that contains each text.
+#[macro_export]
+macro_rules! assert_panics {
+    ($call:expr, $($text:expr),+ $(,)?) => {{
+        let seen = $crate::panic_of(|| $call);
+        $crate::assert_mentions(&seen, &[&format!("{}:", file!()), $(&$text),+]);
+    }};
+}
+
+/// Asserts that `text` contains each of `parts`.
+#[track_caller]
+pub fn assert_mentions(text: &impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    for part in parts {
+        assert!(text.contains(part), "`{part}` is missing from: {text}");
+    }
+}
+
+/// Asserts that every run's output contains each of `parts`.
+#[track_caller]
+pub fn assert_all_mention(outcomes: &[Outcome], parts: &[&str]) {
+    assert!(!outcomes.is_empty());
+    for outcome in outcomes {
+        assert_mentions(outcome, parts);
+    }
+}
+
+/// A line of `/proc/self/status` that is in kB, such as `VmRSS`, in bytes.
+pub fn memory_status(field: &str) -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
+        .unwrap();
+    1024 * line
+        .trim()
+        .trim_end_matches(" kB")
+        .parse::<usize>()
+        .unwrap()
+}
+
+/// The path of an example, built for release as its users would.
+pub fn example(name: &str) -> PathBuf {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    let build = || {
+        // The test binary is TARGET/PROFILE/deps/NAME.
+        let target = std::env::current_exe()
+            .unwrap()
+            .ancestors()
+            .nth(3)
+            .unwrap()
+            .to_owned();
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
+        cargo.args([
+            "build",
+            "--release",
+            "--examples",
+            "--package",
+            "symheap",
+            "--features",
+            "rayon",
+            "--target-dir",
+        ]);
+        let built = cargo.arg(&target).output().unwrap();
+        assert!(
+            built.status.success(),
+            "{}",
+            String::from_utf8_lossy(&built.stderr)
+        );
+        target.join("release/examples")
+    };
+    FOLDER.get_or_init(build).join(name)
+}
