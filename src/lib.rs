@@ -32,6 +32,7 @@
 //! - [`SymBox`] and [`SymSlice`] are handles to symmetric objects.
 //! - [`Remote`] and [`RemoteSlice`] are views of one PE's copy, with put, get, atomics and waits.
 //! - [`scope`] holds non-blocking operations, and a [phase](Team::phase) gives plain slices.
+//! - [`message`] has two-sided send and receive.
 //! - [`testing`] runs multi-PE tests under `cargo test`.
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
@@ -43,6 +44,7 @@ mod error;
 mod heap;
 mod job;
 mod launch;
+pub mod message;
 #[cfg(feature = "mpi")]
 pub mod mpi;
 pub mod op;

@@ -1,13 +1,17 @@
 //! Scopes for non-blocking operations.
 
+use crate::message::Pending;
 use crate::transport::{Completion, wait};
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
+use std::sync::OnceLock;
 
 /// Holds the buffers of non-blocking operations until they are no longer in use. See [`scope`].
 pub struct Scope<'env> {
     pub(super) done: Completion,
+    /// Made by the first send or receive that has to wait.
+    messages: OnceLock<Box<Pending>>,
     opened: &'static Location<'static>,
     /// Invariant, so that a buffer cannot be lent for less than the whole scope.
     env: PhantomData<&'env mut &'env ()>,
@@ -16,6 +20,9 @@ pub struct Scope<'env> {
 /// Runs `body`, which may start non-blocking operations, and then waits for them, even if it
 /// panics. Afterwards every get has its values, and every put's buffer may be changed; puts are
 /// complete only after a [`quiet`](crate::Team::quiet) or a barrier.
+///
+/// It also waits for the [messages](crate::message) that `body` started to send or receive. If
+/// `body` panics, receives that nothing has matched are cancelled, and sends go on from a copy.
 ///
 /// ```
 /// # let world = symheap::init()?;
@@ -38,23 +45,36 @@ pub fn scope<'env, R>(body: impl FnOnce(&Scope<'env>) -> R) -> R {
     impl Drop for Ending<'_, '_> {
         #[inline]
         fn drop(&mut self) {
+            if let Some(messages) = self.0.messages.get() {
+                messages.abandon();
+            }
             self.0.done.wait_at("the end of the scope", self.0.opened);
         }
     }
 
     let scope = Scope {
         done: Completion::default(),
+        messages: OnceLock::new(),
         opened: Location::caller(),
         env: PhantomData,
     };
     let _ending = Ending(&scope);
-    body(&scope)
+    let result = body(&scope);
+    if let Some(messages) = scope.messages.get() {
+        messages.complete();
+    }
+    result
 }
 
 impl Scope<'_> {
     /// Makes progress, and says whether the scope could end now without waiting.
     pub fn test(&self) -> bool {
-        wait::test(|| self.done.is_done())
+        let messages = self.messages.get();
+        wait::test(|| self.done.is_done() && messages.is_none_or(|messages| messages.is_done()))
+    }
+
+    pub(crate) fn messages(&self) -> &Pending {
+        self.messages.get_or_init(Box::default)
     }
 }
 

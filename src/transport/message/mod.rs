@@ -3,18 +3,22 @@
 //! A small message travels with its envelope. A large one sends the envelope alone, and its bytes
 //! move once a receive has matched it (see [`rendezvous`]).
 
+mod direct;
 mod note;
 mod office;
+mod posted;
 mod rendezvous;
 
 pub(super) use office::Office;
+pub(crate) use posted::{Parts, Room};
 
 use super::Transport;
 use super::stats::Traffic;
 use crate::job::Pe;
+use posted::Posted;
 use std::cell::UnsafeCell;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 /// A space of tags of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,14 +84,20 @@ pub(crate) struct Header {
 pub(crate) enum Outcome {
     Sent,
     Received(Header),
-    /// The matching message does not fit. It stays queued, and the buffer is untouched.
+    /// The matching message does not fit, or is not a whole number of units. It stays queued, and
+    /// the buffer is untouched.
     TooLong(Header),
+    /// Also the end of a buffer for many messages that is full.
     Cancelled,
 }
 
 /// Where the end of a send or receive is reported. It must not move while that is pending.
 pub(crate) struct Request {
     done: AtomicBool,
+    /// Both ends have met, so the rest is up to the library.
+    matched: AtomicBool,
+    /// The id of a send's offer, or 0.
+    transfer: AtomicU64,
     outcome: UnsafeCell<Outcome>,
 }
 
@@ -98,12 +108,24 @@ impl Default for Request {
     fn default() -> Self {
         Self {
             done: AtomicBool::new(false),
+            matched: AtomicBool::new(false),
+            transfer: AtomicU64::new(0),
             outcome: UnsafeCell::new(Outcome::Cancelled),
         }
     }
 }
 
 impl Request {
+    /// Whether the other end is known to have come, although the bytes may not have moved.
+    #[inline]
+    pub fn is_matched(&self) -> bool {
+        self.matched.load(Relaxed)
+    }
+
+    fn set_matched(&self) {
+        self.matched.store(true, Relaxed);
+    }
+
     /// How it ended, if it has.
     #[inline]
     pub fn outcome(&self) -> Option<Outcome> {
@@ -121,6 +143,15 @@ pub(super) struct Notice {
 }
 
 impl Notice {
+    fn new(request: &Request, outcome: Outcome) -> Self {
+        Self { request, outcome }
+    }
+
+    fn request(&self) -> &Request {
+        // SAFETY: the owner keeps the request in place until the notice is given.
+        unsafe { &*self.request }
+    }
+
     fn saying(self, outcome: Outcome) -> Self {
         Self { outcome, ..self }
     }
@@ -144,10 +175,7 @@ impl Transport {
     pub unsafe fn send(&self, to: Pe, envelope: Envelope, bytes: *const [u8], request: &Request) {
         self.assert_open();
         self.site.peer(to).count(Traffic::Message, 1, bytes.len());
-        let notice = Notice {
-            request,
-            outcome: Outcome::Sent,
-        };
+        let notice = Notice::new(request, Outcome::Sent);
         // SAFETY: the caller vouches for `bytes`.
         self.in_hub(|hub| unsafe { hub.office.send(&mut hub.wires, to, envelope, bytes, notice) });
     }
@@ -158,13 +186,37 @@ impl Transport {
     /// `request` is fresh. It stays in place, and `buffer` writable, until it has an outcome.
     #[track_caller]
     pub unsafe fn receive(&self, selector: Selector, buffer: *mut [u8], request: &Request) {
-        self.assert_open();
-        let notice = Notice {
-            request,
-            outcome: Outcome::Cancelled,
+        let room = Room {
+            buffer,
+            unit: 1,
+            many: None,
         };
-        // SAFETY: the caller vouches for `buffer`.
-        self.in_hub(|hub| unsafe { hub.office.receive(&mut hub.wires, selector, buffer, notice) });
+        // SAFETY: the conditions are the same.
+        unsafe { self.receive_in(selector, room, request) }
+    }
+
+    /// Starts a receive of whole units, or of many messages.
+    ///
+    /// # Safety
+    /// As for [`receive`](Self::receive), and the buffer stays writable until each of its parts
+    /// has an outcome too.
+    #[track_caller]
+    pub unsafe fn receive_in(&self, selector: Selector, room: Room, request: &Request) {
+        self.assert_open();
+        let notice = Notice::new(request, Outcome::Cancelled);
+        let posted = Posted {
+            selector,
+            room,
+            notice,
+        };
+        // SAFETY: the caller vouches for the buffer.
+        self.in_hub(|hub| unsafe { hub.office.receive(&mut hub.wires, posted) });
+    }
+
+    /// Lets a send go on without the caller's bytes, unless they are being read; says whether it
+    /// does. The request must still stay in place until it has an outcome.
+    pub fn detach(&self, request: &Request) -> bool {
+        self.in_hub(|hub| hub.office.detach(request))
     }
 
     /// The message that a receive would take now.

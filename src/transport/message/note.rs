@@ -1,5 +1,7 @@
 //! What one PE's office says to another's. A note is a few words, and for a small message its bytes.
 
+use super::direct::{Door, Spot};
+use super::rendezvous::Offer;
 use super::{Channel, Envelope};
 use crate::heap::Offset;
 
@@ -11,8 +13,7 @@ pub(super) enum Note {
     Offer {
         envelope: Envelope,
         len: usize,
-        send: u64,
-        shared: Option<Offset>,
+        offer: Offer,
     },
     /// Asks for part of an offer: into the receiver's memory at offset `via` within a host,
     /// under the network tag `via` between hosts.
@@ -30,7 +31,13 @@ pub(super) enum Note {
         len: usize,
         via: u64,
     },
-    /// The receiver has read a shared offer by itself.
+    /// Invites a neighbour to copy the second half of its offer.
+    Share { send: u64, receive: u64, into: Spot },
+    /// It took the invitation up; `done` unless the kernel refused.
+    Shared { receive: u64, done: bool },
+    /// How a neighbour can reach the sender's private memory.
+    Door(Door),
+    /// The receiver has all of an offer, without a pull.
     Taken { send: u64 },
     /// This many bytes of small messages have been received.
     Credit(usize),
@@ -52,16 +59,11 @@ impl Note {
             Self::Offer {
                 envelope: Envelope { channel, tag, data },
                 len,
-                send: id,
-                shared,
-            } => send(&[
-                first(1, len),
-                channel.0,
-                tag,
-                data,
-                id,
-                shared.map_or(!0, |at| at.0 as u64),
-            ]),
+                offer: Offer { send: id, near },
+            } => {
+                let [claim, spot] = near.map_or([!0, 0], |(at, spot)| [at.0 as u64, spot.0]);
+                send(&[first(1, len), channel.0, tag, data, id, claim, spot])
+            }
             Self::Pull {
                 send: id,
                 receive,
@@ -79,6 +81,13 @@ impl Note {
             Self::Credit(bytes) => send(&[first(5, bytes)]),
             Self::Watch => send(&[6]),
             Self::Finished => send(&[7]),
+            Self::Share {
+                send: id,
+                receive,
+                into,
+            } => send(&[8, id, receive, into.0]),
+            Self::Shared { receive, done } => send(&[9, receive, done.into()]),
+            Self::Door(door) => send(&[10, door.process, door.key_address, door.key]),
         }
     }
 
@@ -99,13 +108,12 @@ impl Note {
                 };
                 return Some((note, bytemuck::cast_slice(body).get(..len)?));
             }
-            (1, &[channel, tag, data, send, shared]) => {
-                let shared = (shared != !0).then_some(Offset(shared as usize));
+            (1, &[channel, tag, data, send, claim, spot]) => {
+                let near = (claim != !0).then_some((Offset(claim as usize), Spot(spot)));
                 Self::Offer {
                     envelope: envelope(channel, tag, data),
                     len,
-                    send,
-                    shared,
+                    offer: Offer { send, near },
                 }
             }
             (2, &[send, receive, start, via]) => Self::Pull {
@@ -125,6 +133,20 @@ impl Note {
             (5, []) => Self::Credit(len),
             (6, []) => Self::Watch,
             (7, []) => Self::Finished,
+            (8, &[send, receive, into]) => Self::Share {
+                send,
+                receive,
+                into: Spot(into),
+            },
+            (9, &[receive, done]) => Self::Shared {
+                receive,
+                done: done != 0,
+            },
+            (10, &[process, key_address, key]) => Self::Door(Door {
+                process,
+                key_address,
+                key,
+            }),
             _ => return None,
         };
         Some((note, &[]))

@@ -4,6 +4,7 @@
 //! goes as an offer, whose send ends only when it is received.
 
 use super::note::Note;
+use super::posted::{Landing, Posted};
 use super::rendezvous::{Offer, Rendezvous};
 use super::{Channel, Envelope, Header, Notice, Outcome, Request, Selector};
 use crate::heap::raw;
@@ -19,12 +20,6 @@ const EAGER: usize = 8 << 10;
 const OVERHEAD: usize = 128;
 /// Channels are spread over this many queues, so a flood on one seldom slows another.
 const QUEUES: usize = 64;
-
-struct Posted {
-    selector: Selector,
-    buffer: *mut [u8],
-    notice: Notice,
-}
 
 enum Body<B> {
     Bytes(B),
@@ -50,6 +45,7 @@ struct Partner {
 }
 
 pub(in crate::transport) struct Office {
+    site: &'static Site,
     queues: Box<[Queue]>,
     partners: Box<[Partner]>,
     credit: usize,
@@ -71,8 +67,9 @@ impl Note {
 }
 
 impl Office {
-    pub fn new(site: &Site) -> Self {
+    pub fn new(site: &'static Site) -> Self {
         Self {
+            site,
             queues: (0..QUEUES).map(|_| Queue::default()).collect(),
             partners: vec![Partner::default(); site.peers.len()].into(),
             credit: ((64 << 20) / site.peers.len()).clamp(4 * EAGER, 256 << 10),
@@ -121,45 +118,39 @@ impl Office {
     }
 
     /// # Safety
-    /// `buffer` stays writable until the notice is given.
-    pub(super) unsafe fn receive(
-        &mut self,
-        wires: &mut Wires,
-        selector: Selector,
-        buffer: *mut [u8],
-        notice: Notice,
-    ) {
-        let posted = Posted {
-            selector,
-            buffer,
-            notice,
-        };
-        let queue = &mut self.queues[queue_of(selector.channel)];
-        let Some(position) = queue
-            .unexpected
-            .iter()
-            .position(|(header, _)| selector.takes(header))
-        else {
-            return queue.posted.push_back(posted);
-        };
-        let header = queue.unexpected[position].0;
-        if header.len > buffer.len() {
-            return posted.notice.saying(Outcome::TooLong(header)).give();
-        }
-        match queue
-            .unexpected
-            .remove(position)
-            .expect("it was just found")
-            .1
-        {
-            Body::Offer(offer) => self.deliver(wires, header, Body::Offer(offer), posted),
-            Body::Bytes(bytes) => {
-                self.deliver(wires, header, Body::Bytes(&bytes), posted);
-                if self.spare.len() < 16 {
-                    self.spare.push(bytes);
+    /// The buffer stays writable until the notice, and that of each of its parts, is given.
+    pub(super) unsafe fn receive(&mut self, wires: &mut Wires, posted: Posted) {
+        let (selector, mut rest, mut passed) = (posted.selector, Some(posted), 0);
+        while let Some(posted) = rest {
+            let queue = &mut self.queues[queue_of(selector.channel)];
+            let mut unread = queue.unexpected.range(passed..);
+            let Some(skipped) = unread.position(|(header, _)| selector.takes(header)) else {
+                return queue.posted.push_back(posted);
+            };
+            passed += skipped;
+            let header = queue.unexpected[passed].0;
+            let landing;
+            (landing, rest) = posted.take(header);
+            let Some(landing) = landing else { return };
+            match queue
+                .unexpected
+                .remove(passed)
+                .expect("it was just found")
+                .1
+            {
+                Body::Offer(offer) => self.deliver(wires, header, Body::Offer(offer), landing),
+                Body::Bytes(bytes) => {
+                    self.deliver(wires, header, Body::Bytes(&bytes), landing);
+                    if self.spare.len() < 16 {
+                        self.spare.push(bytes);
+                    }
                 }
             }
         }
+    }
+
+    pub(super) fn detach(&mut self, request: &Request) -> bool {
+        self.rendezvous.detach(self.site, request)
     }
 
     pub(super) fn probe(&self, selector: Selector) -> Option<Header> {
@@ -206,8 +197,7 @@ impl Office {
             Note::Offer {
                 envelope,
                 len,
-                send,
-                shared,
+                offer,
             } => {
                 self.arrive(
                     wires,
@@ -216,7 +206,7 @@ impl Office {
                         envelope,
                         len,
                     },
-                    Body::Offer(Offer { send, shared }),
+                    Body::Offer(offer),
                 );
             }
             Note::Pull {
@@ -240,7 +230,16 @@ impl Office {
                 len,
                 via,
             } => self.rendezvous.filled(wires, receive, start, len, via)?,
-            Note::Taken { send } => self.rendezvous.taken(send)?,
+            Note::Share {
+                send,
+                receive,
+                into,
+            } => self
+                .rendezvous
+                .share(wires, source, [send, receive], into)?,
+            Note::Shared { receive, done } => self.rendezvous.shared(wires, receive, done)?,
+            Note::Door(door) => self.rendezvous.meet(source, door),
+            Note::Taken { send } => self.rendezvous.taken(self.site, send)?,
             Note::Credit(bytes) => {
                 partner.spent = partner.spent.checked_sub(bytes.try_into().ok()?)?
             }
@@ -261,10 +260,13 @@ impl Office {
             .position(|posted| posted.selector.takes(&header))
         {
             let posted = queue.posted.remove(position).expect("it was just found");
-            if header.len <= posted.buffer.len() {
-                return self.deliver(wires, header, body, posted);
+            let (landing, rest) = posted.take(header);
+            if let Some(rest) = rest {
+                queue.posted.insert(position, rest);
             }
-            posted.notice.saying(Outcome::TooLong(header)).give();
+            if let Some(landing) = landing {
+                return self.deliver(wires, header, body, landing);
+            }
         }
         let kept = match body {
             Body::Offer(offer) => Body::Offer(offer),
@@ -279,15 +281,11 @@ impl Office {
         queue.unexpected.push_back((header, kept));
     }
 
-    /// The message fits the buffer.
-    fn deliver(&mut self, wires: &mut Wires, header: Header, body: Body<&[u8]>, posted: Posted) {
-        let (to, notice) = (
-            posted.buffer.cast(),
-            posted.notice.saying(Outcome::Received(header)),
-        );
+    fn deliver(&mut self, wires: &mut Wires, header: Header, body: Body<&[u8]>, landing: Landing) {
+        let (to, notice) = landing;
         let bytes = match body {
-            // SAFETY: `receive`'s caller lent the buffer until the notice is given.
             Body::Offer(offer) => {
+                // SAFETY: `receive`'s caller lent the buffer until the notice is given.
                 return unsafe { self.rendezvous.accept(wires, header, offer, to, notice) };
             }
             Body::Bytes(bytes) => bytes,
@@ -311,7 +309,7 @@ impl Office {
 
     /// The network has sent or received part of a message.
     pub fn moved(&mut self, id: u64, len: usize) {
-        self.rendezvous.moved(id, len);
+        self.rendezvous.moved(self.site, id, len);
     }
 
     pub(super) fn has_finished(&mut self, wires: &mut Wires, pe: Pe) -> bool {

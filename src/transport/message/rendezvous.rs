@@ -2,28 +2,45 @@
 //!
 //! | sender | bytes move by | copies |
 //! | --- | --- | --- |
-//! | same host, source in its mapping | the receiver's read | 1 |
+//! | same host, source within [reach](super::direct) | the receiver's read; a sender that is polling writes half | 1 |
 //! | same host, destination in the receiver's mapping | the sender's write | 1 |
 //! | same host, neither | windows in the receiver's pool, filled and emptied in turn | 2, overlapped |
 //! | another host | libfabric's tagged send, into a receive that is already posted | the provider's |
+//!
+//! An offer within a host comes with a *claim*, a word in the sender's pool. Whoever changes it
+//! first decides whether the bytes are read in place, and who copies their second half. It only
+//! excludes, so its operations are relaxed: the notes order the bytes.
 
+use super::direct::{self, Door, Spot, mapped};
 use super::note::Note;
-use super::{Envelope, Header, Notice};
+use super::{Envelope, Header, Notice, Request};
 use crate::heap::{Offset, raw};
 use crate::job::{self, Pe};
 use crate::transport::Site;
 use crate::transport::hub::Wires;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 const WINDOW: usize = 64 << 10;
 const WINDOWS: usize = 4;
+/// From this length on, two copies at once repay the notes that arrange them.
+const SHARE_FROM: usize = 64 << 10;
+
+/// The values of a claim.
+const OFFERED: u64 = 0;
+/// The receiver is reading the first half, and the second is anyone's.
+const READING: u64 = 1;
+/// The bytes have moved elsewhere, or their second half is spoken for.
+const CLOSED: u64 = 2;
 
 /// How to get at a message that is still with its sender.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Offer {
     pub send: u64,
-    pub shared: Option<Offset>,
+    /// Within a host: the claim, and the bytes.
+    pub near: Option<(Offset, Spot)>,
 }
 
 /// One end of a message whose bytes have not all moved.
@@ -32,8 +49,16 @@ struct Transfer {
     /// How many have yet to move.
     left: usize,
     notice: Notice,
-    /// `None` at the sender.
-    receiving: Option<Receiving>,
+    end: End,
+}
+
+enum End {
+    Sending {
+        claim: Option<Offset>,
+        /// What `bytes` points into, once the caller has taken its own back.
+        copy: Option<Vec<u8>>,
+    },
+    Receiving(Receiving),
 }
 
 #[derive(Clone, Copy)]
@@ -48,47 +73,93 @@ struct Receiving {
 pub(super) struct Rendezvous {
     transfers: BTreeMap<u64, Transfer>,
     last_id: u64,
+    neighbours: BTreeMap<Pe, Neighbour>,
 }
 
-fn shared(site: &Site, bytes: *const [u8]) -> Option<Offset> {
-    site.memory
-        .offset_of(bytes.cast(), bytes.len(), site.layout.registered_len())
+#[derive(Default)]
+struct Neighbour {
+    /// It has this process's door.
+    introduced: bool,
+    /// Its process, if its door opened.
+    process: Option<libc::pid_t>,
 }
 
-/// The address of a range that a neighbour has named in its own mapping.
-fn named(site: &Site, pe: Pe, start: usize, len: usize) -> Option<*mut u8> {
-    let address = site.peer(pe).address(Offset(start))?;
-    (start.checked_add(len)? <= site.layout.registered_len()).then_some(address.as_ptr())
+fn claim_at(site: &Site, pe: Pe, at: Offset) -> Option<&'static AtomicU64> {
+    let word = mapped(site, pe, at.0, 8).filter(|word| word.cast::<u64>().is_aligned())?;
+    // SAFETY: the word is aligned, and a mapping stays for good.
+    Some(unsafe { &raw::words(word, 1)[0] })
+}
+
+fn change(claim: &AtomicU64, from: u64, to: u64) -> bool {
+    claim.compare_exchange(from, to, Relaxed, Relaxed).is_ok()
+}
+
+/// Where the half that the sender may copy starts.
+fn middle(len: usize) -> usize {
+    (len / 2) & !63
+}
+
+impl Transfer {
+    /// Gives back what the transfer took from the pool.
+    fn end(self, site: &Site) -> Notice {
+        let block = match self.end {
+            End::Sending { claim, .. } => claim.map(|at| (at, 8)),
+            End::Receiving(receiving) => receiving.windows,
+        };
+        if let Some((at, len)) = block {
+            // SAFETY: the other end has had its last use of the block.
+            unsafe { site.pool.give_back(at, len) };
+        }
+        self.notice
+    }
+
+    fn receiving(&self) -> Option<Receiving> {
+        match self.end {
+            End::Receiving(receiving) => Some(receiving),
+            End::Sending { .. } => None,
+        }
+    }
 }
 
 impl Rendezvous {
-    fn begin(&mut self, bytes: *mut [u8], notice: Notice, receiving: Option<Receiving>) -> u64 {
+    fn begin(&mut self, bytes: *mut [u8], notice: Notice, end: End) -> u64 {
         self.last_id += 1;
-        self.transfers.insert(
-            self.last_id,
-            Transfer {
-                bytes,
-                left: bytes.len(),
-                notice,
-                receiving,
-            },
-        );
+        let transfer = Transfer {
+            bytes,
+            left: bytes.len(),
+            notice,
+            end,
+        };
+        self.transfers.insert(self.last_id, transfer);
         self.last_id
     }
 
-    /// Counts bytes as moved, and returns the transfer if they were its last.
-    fn advance(&mut self, id: u64, len: usize) -> Option<Transfer> {
+    /// Counts bytes as moved, and returns the transfer's notice if they were its last.
+    fn advance(&mut self, site: &Site, id: u64, len: usize) -> Option<Notice> {
         let transfer = self.transfers.get_mut(&id)?;
         transfer.left -= len;
-        if transfer.left == 0 {
-            self.transfers.remove(&id)
-        } else {
-            None
+        (transfer.left == 0).then_some(())?;
+        Some(self.transfers.remove(&id)?.end(site))
+    }
+
+    fn introduce(&mut self, wires: &mut Wires, to: Pe) {
+        let introduced = &mut self.neighbours.entry(to).or_default().introduced;
+        if !std::mem::replace(introduced, true) && to != wires.site.me {
+            Note::Door(Door::own()).send(wires, to, None);
         }
     }
 
+    pub fn meet(&mut self, pe: Pe, door: Door) {
+        self.neighbours.entry(pe).or_default().process = door.open();
+    }
+
+    fn reach(&self, site: &Site, pe: Pe, spot: Spot, len: usize) -> Option<direct::Reach> {
+        let process = self.neighbours.get(&pe).and_then(|known| known.process);
+        spot.reach(site, pe, process, len)
+    }
+
     /// # Safety
-    /// `bytes` stay readable until the notice is given.
+    /// `bytes` stay readable until the notice is given, or [`detach`](Self::detach) succeeds.
     pub unsafe fn offer(
         &mut self,
         wires: &mut Wires,
@@ -97,15 +168,48 @@ impl Rendezvous {
         bytes: *const [u8],
         notice: Notice,
     ) {
-        let shared = shared(wires.site, bytes).filter(|_| wires.site.peer(to).is_near());
-        let send = self.begin(bytes.cast_mut(), notice, None);
+        let (site, len) = (wires.site, bytes.len());
+        let is_near = site.peer(to).is_near();
+        let claim = is_near.then(|| site.pool.take(8).ok()).flatten();
+        if let Some(word) = claim.and_then(|at| claim_at(site, site.me, at)) {
+            word.store(OFFERED, Relaxed);
+            self.introduce(wires, to);
+        }
+        notice.request().transfer.store(self.last_id + 1, Relaxed);
+        let offer = Offer {
+            send: self.begin(bytes.cast_mut(), notice, End::Sending { claim, copy: None }),
+            near: claim.map(|at| (at, Spot::of(site, bytes))),
+        };
         Note::Offer {
             envelope,
-            len: bytes.len(),
-            send,
-            shared,
+            len,
+            offer,
         }
         .send(wires, to, None);
+    }
+
+    /// Lets a send go on from a copy of its bytes, and says whether the caller's are free now. They
+    /// are not while the receiver or the network is reading them.
+    pub fn detach(&mut self, site: &Site, request: &Request) -> bool {
+        let Some(Transfer {
+            bytes,
+            end: End::Sending { claim, copy },
+            ..
+        }) = self.transfers.get_mut(&request.transfer.load(Relaxed))
+        else {
+            return true;
+        };
+        let is_idle = match claim.and_then(|at| claim_at(site, site.me, at)) {
+            Some(claim) => change(claim, OFFERED, CLOSED),
+            None => !request.is_matched(),
+        };
+        if is_idle {
+            let kept = copy.insert(vec![0; bytes.len()]);
+            // SAFETY: the offered bytes are still lent.
+            unsafe { raw::copy(bytes.cast(), kept.as_mut_ptr(), kept.len()) };
+            *bytes = kept.as_mut_slice();
+        }
+        is_idle
     }
 
     /// # Safety
@@ -114,54 +218,123 @@ impl Rendezvous {
         &mut self,
         wires: &mut Wires,
         header: Header,
-        offer: Offer,
+        Offer { send, near }: Offer,
         to: *mut u8,
         notice: Notice,
     ) {
-        let (site, Header { source, len, .. }, send) = (wires.site, header, offer.send);
-        let readable = offer.shared.and_then(|at| named(site, source, at.0, len));
-        if let Some(from) = readable.or((len == 0).then_some(to)) {
-            // SAFETY: the sender keeps its bytes until it is told that they were taken.
-            unsafe { raw::copy(from, to, len) };
+        let (site, Header { source, len, .. }) = (wires.site, header);
+        notice.request().set_matched();
+        if len == 0 {
             return Note::Taken { send }.send(wires, source, Some(notice));
         }
         let bytes = std::ptr::slice_from_raw_parts_mut(to, len);
-        let mut receiving = Receiving {
+        let receiving = Receiving {
             source,
             send,
             windows: None,
         };
-        if !site.peer(source).is_near() {
-            let id = self.begin(bytes, notice, Some(receiving));
-            // SAFETY: the caller vouches for the buffer.
-            unsafe { wires.engine().expect(source, id, bytes) };
-        } else if let Some(at) = shared(site, bytes) {
-            let id = self.begin(bytes, notice, Some(receiving));
-            self.pull(wires, id, 0, len, at.0 as u64);
+        let receive = self.begin(bytes, notice, End::Receiving(receiving));
+        let claimed = near.and_then(|(claim, spot)| {
+            let from = self.reach(site, source, spot, len)?;
+            let claim = claim_at(site, source, claim)?;
+            change(claim, OFFERED, READING).then_some((claim, from))
+        });
+        let Some((claim, from)) = claimed else {
+            return self.pull_all(wires, receive);
+        };
+        // SAFETY: the sender keeps claimed bytes until it is told that they were taken.
+        let read =
+            |part: Range<usize>| unsafe { from.read(part.start, to.add(part.start), part.len()) };
+        if len < SHARE_FROM || source == site.me {
+            return self.conclude(wires, receive, read(0..len));
+        }
+        self.introduce(wires, source);
+        let into = Spot::of(site, bytes);
+        Note::Share {
+            send,
+            receive,
+            into,
+        }
+        .send(wires, source, None);
+        let has_first = read(0..middle(len));
+        if change(claim, READING, CLOSED) {
+            self.conclude(wires, receive, has_first && read(middle(len)..len));
+        } else if has_first {
+            self.advance(site, receive, middle(len));
+        }
+    }
+
+    /// Copies the second half of an offer, unless the receiver has got to it first.
+    pub fn share(
+        &mut self,
+        wires: &mut Wires,
+        to: Pe,
+        [send, receive]: [u64; 2],
+        into: Spot,
+    ) -> Option<()> {
+        let (site, transfer) = (wires.site, self.transfers.get(&send)?);
+        let End::Sending { claim, .. } = transfer.end else {
+            return None;
+        };
+        let (claim, len) = (claim_at(site, site.me, claim?)?, transfer.bytes.len());
+        if let Some(into) = self.reach(site, to, into, len)
+            && change(claim, READING, CLOSED)
+        {
+            let from = transfer.bytes.cast::<u8>().wrapping_add(middle(len));
+            // SAFETY: the receiver, having lost the claim, keeps its buffer until it has the answer.
+            let done = unsafe { into.write(middle(len), from, len - middle(len)) };
+            Note::Shared { receive, done }.send(wires, to, None);
+        }
+        Some(())
+    }
+
+    pub fn shared(&mut self, wires: &mut Wires, receive: u64, done: bool) -> Option<()> {
+        let transfer = self.transfers.get(&receive)?;
+        transfer.receiving()?;
+        let has_first = transfer.left < transfer.bytes.len();
+        self.conclude(wires, receive, has_first && done);
+        Some(())
+    }
+
+    /// Ends a receive that was copied in place, or starts it again if the kernel refused a part.
+    fn conclude(&mut self, wires: &mut Wires, receive: u64, is_whole: bool) {
+        if !is_whole {
+            return self.pull_all(wires, receive);
+        }
+        let transfer = self.transfers.remove(&receive).expect("it has begun");
+        let Receiving { source, send, .. } = transfer.receiving().expect("it is a receive");
+        Note::Taken { send }.send(wires, source, Some(transfer.notice));
+    }
+
+    /// Has the sender move all the bytes of a receive.
+    fn pull_all(&mut self, wires: &mut Wires, receive: u64) {
+        let transfer = self.transfers.get_mut(&receive).expect("it has begun");
+        let (site, bytes, len) = (wires.site, transfer.bytes, transfer.bytes.len());
+        let End::Receiving(receiving) = &mut transfer.end else {
+            unreachable!("it is a receive");
+        };
+        transfer.left = len;
+        if !site.peer(receiving.source).is_near() {
+            // SAFETY: `accept`'s caller lent the buffer.
+            unsafe { wires.engine().expect(receiving.source, receive, bytes) };
+        } else if let Some(at) = direct::offset_of(site, bytes) {
+            self.pull(wires, receive, 0, len, at.0 as u64);
         } else {
             let total = len.min(WINDOWS * WINDOW);
-            let first = site
-                .pool
-                .take(total)
-                .unwrap_or_else(|error| job::fatal(error));
+            let first = site.pool.take(total);
+            let first = first.unwrap_or_else(|error| job::fatal(error));
             receiving.windows = Some((first, total));
-            let id = self.begin(bytes, notice, Some(receiving));
             for start in (0..total).step_by(WINDOW) {
-                self.pull(
-                    wires,
-                    id,
-                    start,
-                    WINDOW.min(len - start),
-                    (first + start).0 as u64,
-                );
+                let via = (first + start).0 as u64;
+                self.pull(wires, receive, start, WINDOW.min(len - start), via);
             }
         }
     }
 
     /// Asks the sender for part of a receive.
     pub fn pull(&self, wires: &mut Wires, receive: u64, start: usize, len: usize, via: u64) {
-        let Receiving { source, send, .. } =
-            self.transfers[&receive].receiving.expect("it is a receive");
+        let receiving = self.transfers[&receive].receiving();
+        let Receiving { source, send, .. } = receiving.expect("it is a receive");
         Note::Pull {
             send,
             receive,
@@ -181,35 +354,28 @@ impl Rendezvous {
         part: Range<usize>,
         via: u64,
     ) -> Option<()> {
-        let (start, len) = (part.start, part.len());
-        let fits = |transfer: &&Transfer| {
-            transfer.receiving.is_none() && part.end <= transfer.bytes.len() && len <= transfer.left
-        };
-        let from = self
-            .transfers
-            .get(&send)
-            .filter(fits)?
-            .bytes
-            .cast::<u8>()
-            .wrapping_add(start);
-        if wires.site.peer(to).is_near() {
+        let (site, start, len) = (wires.site, part.start, part.len());
+        let transfer = self.transfers.get(&send).filter(|transfer| {
+            transfer.receiving().is_none()
+                && part.end <= transfer.bytes.len()
+                && len <= transfer.left
+        })?;
+        transfer.notice.request().set_matched();
+        let from = transfer.bytes.cast::<u8>().wrapping_add(start);
+        if site.peer(to).is_near() {
             // SAFETY: the part lies in the offered bytes, and the receiver has set the range aside.
-            unsafe { raw::copy(from, named(wires.site, to, via as usize, len)?, len) };
-            let then = self.advance(send, len).map(|transfer| transfer.notice);
+            unsafe { raw::copy(from, mapped(site, to, via as usize, len)?, len) };
             Note::Filled {
                 receive,
                 start,
                 len,
                 via,
             }
-            .send(wires, to, then);
+            .send(wires, to, self.advance(site, send, len));
         } else {
+            let part = std::ptr::slice_from_raw_parts(from, len);
             // SAFETY: the part lies in the offered bytes, which are kept until `moved` has seen it.
-            unsafe {
-                wires
-                    .engine()
-                    .stream(to, send, std::ptr::slice_from_raw_parts(from, len), via)?
-            };
+            unsafe { wires.engine().stream(to, send, part, via)? };
         }
         Some(())
     }
@@ -222,53 +388,32 @@ impl Rendezvous {
         len: usize,
         via: u64,
     ) -> Option<()> {
-        let site = wires.site;
-        let transfer = self
-            .transfers
-            .get(&receive)
-            .filter(|transfer| len <= transfer.left)?;
-        let (
-            bytes,
-            Receiving {
-                source, windows, ..
-            },
-        ) = (transfer.bytes, transfer.receiving?);
-        if !site.peer(source).is_near() || start.checked_add(len)? > bytes.len() {
-            return None;
-        }
-        if let Some((_, total)) = windows {
+        let (site, transfer) = (wires.site, self.transfers.get(&receive)?);
+        let (bytes, receiving) = (transfer.bytes, transfer.receiving()?);
+        let fits = len <= transfer.left && start.checked_add(len)? <= bytes.len();
+        (fits && site.peer(receiving.source).is_near()).then_some(())?;
+        if let Some((_, total)) = receiving.windows {
+            let window = mapped(site, site.me, via as usize, len)?;
             // SAFETY: the part lies in the buffer, and the sender is done with the window.
-            unsafe {
-                raw::copy(
-                    named(site, site.me, via as usize, len)?,
-                    bytes.cast::<u8>().add(start),
-                    len,
-                )
-            };
+            unsafe { raw::copy(window, bytes.cast::<u8>().add(start), len) };
             let next = start + total;
             if next < bytes.len() {
                 self.pull(wires, receive, next, WINDOW.min(bytes.len() - next), via);
             }
         }
-        if let Some(transfer) = self.advance(receive, len) {
-            if let Some((first, total)) = windows {
-                // SAFETY: every pull into the windows has been answered.
-                unsafe { site.pool.give_back(first, total) };
-            }
-            transfer.notice.give();
-        }
+        self.moved(site, receive, len);
         Some(())
     }
 
-    pub fn taken(&mut self, send: u64) -> Option<()> {
-        self.transfers
-            .remove(&send)
-            .map(|transfer| transfer.notice.give())
+    pub fn taken(&mut self, site: &Site, send: u64) -> Option<()> {
+        let transfer = self.transfers.remove(&send)?;
+        transfer.end(site).give();
+        Some(())
     }
 
-    pub fn moved(&mut self, id: u64, len: usize) {
-        if let Some(transfer) = self.advance(id, len) {
-            transfer.notice.give();
+    pub fn moved(&mut self, site: &Site, id: u64, len: usize) {
+        if let Some(notice) = self.advance(site, id, len) {
+            notice.give();
         }
     }
 }

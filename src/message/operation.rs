@@ -1,0 +1,88 @@
+//! Waiting for one send or receive.
+
+use super::Status;
+use super::address::misfit;
+use crate::job::Pe;
+use crate::transport::message::{Outcome, Request, Selector};
+use crate::transport::wait::{self, On, Wait};
+use crate::{Result, Team, transport};
+use std::panic::Location;
+
+#[derive(Clone, Copy)]
+pub(super) enum Goal {
+    Send {
+        to: Pe,
+        tag: u64,
+        bytes: usize,
+    },
+    /// Into `room` bytes, in elements of `unit` bytes.
+    Receive {
+        from: Selector,
+        unit: usize,
+        room: usize,
+    },
+}
+
+/// A send or receive, as the program asked for it.
+#[derive(Clone, Copy)]
+pub(super) struct Operation {
+    pub goal: Goal,
+    pub caller: &'static Location<'static>,
+}
+
+impl Operation {
+    #[inline]
+    #[track_caller]
+    pub fn new(goal: Goal) -> Self {
+        Self {
+            goal,
+            caller: Location::caller(),
+        }
+    }
+
+    pub fn describe(&self, team: &Team) -> String {
+        let caller = self.caller;
+        match self.goal {
+            Goal::Send { to, tag, bytes } => {
+                format!("{to} to receive {bytes} bytes with tag {tag} in {team} at {caller}")
+            }
+            Goal::Receive { from, .. } => format!("a message {from} in {team} at {caller}"),
+        }
+    }
+
+    /// Waits for something that takes the program at the other end.
+    #[inline]
+    pub fn until(&self, team: &Team, ready: impl FnMut() -> bool) {
+        let partner = match self.goal {
+            Goal::Send { to, .. } => Some(to),
+            Goal::Receive { from, .. } => from.source,
+        };
+        let on = partner
+            .filter(|&pe| pe != transport::get().site.me)
+            .map_or(On::Anyone, On::Sender);
+        wait::until(Wait::new(on, &|| self.describe(team)), ready);
+    }
+
+    #[inline]
+    pub fn wait(&self, team: &Team, request: &Request) -> Outcome {
+        self.until(team, || request.outcome().is_some() || request.is_matched());
+        // From here on it is no fault if the other PE finishes.
+        wait::until(Wait::new(On::Network, &|| self.describe(team)), || {
+            request.outcome().is_some()
+        });
+        request.outcome().expect("it was waited for")
+    }
+
+    /// What a receive tells the program; `None` if it took nothing.
+    #[inline]
+    pub fn status(&self, team: &Team, outcome: Outcome) -> Option<Result<Status>> {
+        let Goal::Receive { unit, room, .. } = self.goal else {
+            return None;
+        };
+        match outcome {
+            Outcome::Received(header) => Some(Status::new(team, header, unit)),
+            Outcome::TooLong(header) => Some(Err(misfit(team, header, unit, room))),
+            Outcome::Sent | Outcome::Cancelled => None,
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! Receiving one message, and looking at one without receiving it.
+
+use super::operation::{Goal, Operation};
+use super::pending::{Entry, Extra, Scatter};
+use super::{Match, Status, unit};
+use crate::job::NoUnwind;
+use crate::transport::message::{Request, Room};
+use crate::transport::wait;
+use crate::{Result, Scope, Team, transport};
+use bytemuck::Pod;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+/// A receive that has been started, and that hands back its buffer `B` when it is done.
+///
+/// It may be dropped: the scope then waits for the message, and panics if that did not fit.
+pub struct Receive<'scope, B> {
+    entry: Arc<Entry>,
+    /// The buffer as raw pointers, since no reference to it may be moved while it is being written.
+    places: Places,
+    restore: unsafe fn(Places) -> B,
+    scope: PhantomData<(&'scope (), B)>,
+}
+
+enum Places {
+    One(*mut [u8]),
+    List(Vec<*mut [u8]>),
+}
+
+// SAFETY: the pointers stand for a `B`, and `&Receive` does not reach them.
+unsafe impl<B: Send> Send for Receive<'_, B> {}
+// SAFETY: as above.
+unsafe impl<B> Sync for Receive<'_, B> {}
+
+pub(super) fn place_of<T: Pod>(buffer: &mut [T]) -> *mut [u8] {
+    std::ptr::slice_from_raw_parts_mut(buffer.as_mut_ptr().cast(), buffer.len() * unit::<T>())
+}
+
+/// # Safety
+/// `place` is all or part of a `&'env mut [T]` that nothing else uses any more.
+pub(super) unsafe fn buffer_at<'env, T: Pod>(place: *mut [u8]) -> &'env mut [T] {
+    // SAFETY: the caller vouches for the borrow, and any bytes make a `T`.
+    unsafe { std::slice::from_raw_parts_mut(place.cast(), place.len() / unit::<T>()) }
+}
+
+/// Receiving [messages](crate::message). None of these is collective, and each panics if the team
+/// has no such member.
+///
+/// A message may be shorter than the buffer. If it is longer, the error is
+/// [`Truncated`](crate::ErrorKind::Truncated), and if it is no whole number of elements,
+/// [`Mismatch`](crate::ErrorKind::Mismatch). It then stays queued, and the buffer is untouched.
+impl Team {
+    /// Waits for a message, and puts it at the start of `into`.
+    #[inline]
+    #[track_caller]
+    pub fn recv<T: Pod>(&self, from: impl Into<Match>, into: &mut [T]) -> Result<Status> {
+        self.recv_bytes(from.into(), bytemuck::cast_slice_mut(into), unit::<T>())
+    }
+
+    /// Starts to receive a message into `into`, where it is when the scope ends.
+    ///
+    /// ```
+    /// # let world = symheap::init()?;
+    /// # let me = world.my_pe();
+    /// let mut buffer = [0u32; 8];
+    /// symheap::scope(|scope| {
+    ///     let receive = world.recv_nb(scope, me, &mut buffer);
+    ///     world.send(me, &[1u32, 2]);
+    ///     let (status, buffer) = receive.wait()?;
+    ///     assert_eq!(buffer[..status.len], [1, 2]);
+    ///     Ok::<(), symheap::Error>(())
+    /// })?;
+    /// # Ok::<(), symheap::Error>(())
+    /// ```
+    ///
+    /// The buffer has to outlive the scope:
+    ///
+    /// ```compile_fail,E0597
+    /// # let world = symheap::init().unwrap();
+    /// symheap::scope(|scope| {
+    ///     let mut buffer = [0u32; 8];
+    ///     std::mem::forget(world.recv_nb(scope, 0, &mut buffer));
+    /// });
+    /// ```
+    #[track_caller]
+    pub fn recv_nb<'scope, 'env, T: Pod>(
+        &self,
+        scope: &'scope Scope<'env>,
+        from: impl Into<Match>,
+        into: &'env mut [T],
+    ) -> Receive<'scope, &'env mut [T]> {
+        let buffer = place_of(into);
+        let room = Room {
+            buffer,
+            unit: unit::<T>(),
+            many: None,
+        };
+        Receive {
+            // SAFETY: the buffer is borrowed for the whole scope.
+            entry: unsafe { self.start_recv(scope, from.into(), room, Extra::None) },
+            places: Places::One(buffer),
+            restore: |places| match places {
+                // SAFETY: `restore` is called once, when the receive has ended.
+                Places::One(place) => unsafe { buffer_at(place) },
+                Places::List(_) => unreachable!("it has one buffer"),
+            },
+            scope: PhantomData,
+        }
+    }
+
+    /// Waits for a message, and fills `parts` with it in turn, by way of one more copy.
+    #[track_caller]
+    pub fn recv_vectored<T: Pod>(
+        &self,
+        from: impl Into<Match>,
+        parts: &mut [&mut [T]],
+    ) -> Result<Status> {
+        let mut packed = bytemuck::zeroed_vec(parts.iter().map(|part| part.len()).sum());
+        let status = self.recv::<T>(from, &mut packed)?;
+        let mut rest = &packed[..status.len];
+        for part in parts {
+            let (values, after) = rest.split_at(rest.len().min(part.len()));
+            part[..values.len()].copy_from_slice(values);
+            rest = after;
+        }
+        Ok(status)
+    }
+
+    /// Starts to receive a message that fills `parts` in turn.
+    #[track_caller]
+    pub fn recv_vectored_nb<'scope, 'env, T: Pod>(
+        &self,
+        scope: &'scope Scope<'env>,
+        from: impl Into<Match>,
+        parts: impl IntoIterator<Item = &'env mut [T]>,
+    ) -> Receive<'scope, Vec<&'env mut [T]>> {
+        let places: Vec<_> = parts.into_iter().map(place_of).collect();
+        let len = places.iter().map(|place| place.len()).sum();
+        let mut packed = vec![0; len];
+        let buffer = std::ptr::slice_from_raw_parts_mut(packed.as_mut_ptr(), len);
+        let room = Room {
+            buffer,
+            unit: unit::<T>(),
+            many: None,
+        };
+        let list = Scatter {
+            packed,
+            places: places.clone(),
+        };
+        let extra = Extra::Scattered(Mutex::new(Some(list)));
+        Receive {
+            // SAFETY: the entry owns the buffer, and leaves it alone until the receive has ended.
+            entry: unsafe { self.start_recv(scope, from.into(), room, extra) },
+            places: Places::List(places),
+            restore: |places| match places {
+                // SAFETY: `restore` is called once, when the receive has ended.
+                Places::List(list) => list
+                    .into_iter()
+                    .map(|place| unsafe { buffer_at(place) })
+                    .collect(),
+                Places::One(_) => unreachable!("it has a list"),
+            },
+            scope: PhantomData,
+        }
+    }
+
+    /// Waits for a message, and describes it in elements of `T` without receiving it.
+    ///
+    /// Another thread that receives with the same team may take it first.
+    #[track_caller]
+    pub fn probe<T: Pod>(&self, from: impl Into<Match>) -> Result<Status> {
+        let (from, unit, mut found) = (from.into().resolve(self), unit::<T>(), None);
+        transport::get().assert_open();
+        Operation::new(Goal::Receive {
+            from,
+            unit,
+            room: 0,
+        })
+        .until(self, || {
+            found = transport::get().probe(from);
+            found.is_some()
+        });
+        Status::new(self, found.expect("it was waited for"), unit)
+    }
+
+    /// Makes progress, and describes the message that a receive would take now, if there is one.
+    #[track_caller]
+    pub fn try_probe<T: Pod>(&self, from: impl Into<Match>) -> Result<Option<Status>> {
+        let (from, mut found) = (from.into().resolve(self), None);
+        transport::get().assert_open();
+        wait::test(|| {
+            found = transport::get().probe(from);
+            found.is_some()
+        });
+        found
+            .map(|header| Status::new(self, header, unit::<T>()))
+            .transpose()
+    }
+
+    #[track_caller]
+    fn recv_bytes(&self, from: Match, into: &mut [u8], unit: usize) -> Result<Status> {
+        let (transport, request, from) = (transport::get(), Request::default(), from.resolve(self));
+        let operation = Operation::new(Goal::Receive {
+            from,
+            unit,
+            room: into.len(),
+        });
+        let room = Room {
+            buffer: into,
+            unit,
+            many: None,
+        };
+        transport.assert_open();
+        let outcome = NoUnwind("a receive").run(|| {
+            // SAFETY: the request is fresh, and it and the buffer outlive the wait.
+            unsafe { transport.receive_in(from, room, &request) };
+            operation.wait(self, &request)
+        });
+        operation
+            .status(self, outcome)
+            .expect("nothing can cancel it")
+    }
+
+    /// # Safety
+    /// The room's buffer stays writable until the scope has ended the entry.
+    #[track_caller]
+    pub(super) unsafe fn start_recv(
+        &self,
+        scope: &Scope,
+        from: Match,
+        room: Room,
+        extra: Extra,
+    ) -> Arc<Entry> {
+        let from = from.resolve(self);
+        let goal = Goal::Receive {
+            from,
+            unit: room.unit,
+            room: room.buffer.len(),
+        };
+        let entry = Entry::new(self, Operation::new(goal), extra);
+        // SAFETY: the scope keeps the entry until it has ended; the caller vouches for the buffer.
+        unsafe { transport::get().receive_in(from, room, &entry.request) };
+        scope.messages().add_receive(entry.clone());
+        entry
+    }
+}
+
+impl<B> Receive<'_, B> {
+    /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
+    pub fn test(&self) -> bool {
+        wait::test(|| self.entry.request.outcome().is_some())
+    }
+
+    /// Waits for the message, and returns its description and the whole buffer.
+    pub fn wait(self) -> Result<(Status, B)> {
+        let (status, buffer) = self.end();
+        Ok((status.expect("only its handle cancels a receive")?, buffer))
+    }
+
+    /// Withdraws the receive, and returns the buffer. If a message has matched it already, this
+    /// waits for that message and describes it, so none is lost.
+    pub fn cancel(self) -> Result<(Option<Status>, B)> {
+        self.entry.cancel();
+        let (status, buffer) = self.end();
+        Ok((status.transpose()?, buffer))
+    }
+
+    fn end(self) -> (Option<Result<Status>>, B) {
+        let entry = &self.entry;
+        let status = entry.operation.status(&entry.team, entry.wait());
+        entry.seen.store(true, Relaxed);
+        // SAFETY: the receive has ended, and this uses up its one handle.
+        (status, unsafe { (self.restore)(self.places) })
+    }
+}
+
+impl<B> fmt::Debug for Receive<'_, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Receive({})",
+            self.entry.operation.describe(&self.entry.team)
+        )
+    }
+}
