@@ -5,10 +5,17 @@
 //! | --- | --- | --- | --- |
 //! | [`Sum`], [`Product`] | yes, wrapping | yes | yes |
 //! | [`Min`], [`Max`] | yes | yes; a NaN loses | |
+//! | reductions only: [`Min`], [`Max`] of a [`Located`] value | yes | yes; a NaN loses | |
 //! | [`And`], [`Or`], [`Xor`] | yes | | |
 //! | atomics only: [`LogicalAnd`], [`LogicalOr`], [`LogicalXor`], [`Read`], [`Write`], [`SwapIfEq`], [`SwapIfNe`] | yes | yes | yes |
 //! | atomics only: [`SwapIfLt`], [`SwapIfLe`], [`SwapIfGt`], [`SwapIfGe`] | yes | yes | |
 //! | atomics only: [`SwapMasked`] | yes | | |
+
+mod kernel;
+mod located;
+
+pub(crate) use kernel::{Kernel, kernel};
+pub use located::Located;
 
 use crate::heap::atomic::{Op, Scalar};
 use num_complex::Complex;

@@ -30,6 +30,17 @@ kinds! {
     SplitHost: "split_host";
     Broadcast: "broadcast", "bytes", "root";
     Reduce: "reduce", "bytes";
+    ReduceTo: "reduce_to", "bytes", "root";
+    Scan: "scan", "bytes";
+    ExclusiveScan: "exclusive_scan", "bytes";
+    Gather: "gather", "bytes each", "root";
+    GatherVarying: "gather_varying", "checksum of the counts", "root";
+    Scatter: "scatter", "bytes each", "root";
+    ScatterVarying: "scatter_varying", "checksum of the counts", "root";
+    Allgather: "allgather", "bytes each";
+    AllgatherVarying: "allgather_varying", "checksum of the counts";
+    AllToAll: "all_to_all", "bytes each";
+    AllToAllVarying: "all_to_all_varying", "element size";
 }
 
 /// Where a call was made.

@@ -86,6 +86,38 @@ impl Group<'_> {
         })
     }
 
+    pub fn len(&self) -> usize {
+        self.pes.len()
+    }
+
+    /// An exchange whose lengths both sides know. An empty buffer makes no message, and its index
+    /// is then not looked at.
+    pub fn swap(&self, to: usize, out: &[u8], from: usize, into: &mut [u8]) {
+        let expected = into.len();
+        if out.is_empty() && expected == 0 {
+            return;
+        }
+        let received = self.exchange(
+            (!out.is_empty()).then_some((to, out)),
+            (expected > 0).then_some((from, into)),
+        );
+        if received != expected {
+            job::fatal(format_args!(
+                "{} sent {received} bytes instead of {expected} in {}",
+                self.pes[from],
+                (self.describe)()
+            ));
+        }
+    }
+
+    pub fn send(&self, to: usize, bytes: &[u8]) {
+        self.swap(to, bytes, to, &mut []);
+    }
+
+    pub fn receive(&self, from: usize, bytes: &mut [u8]) {
+        self.swap(from, &[], from, bytes);
+    }
+
     /// Every member's value, in order, by Bruck's algorithm: log₂ n steps for any n.
     pub fn allgather<T: Pod>(&self, mine: T) -> Vec<T> {
         let n = self.pes.len();

@@ -1,24 +1,61 @@
-//! Broadcast. **Cost:** one round.
+//! Broadcast: a [pipeline] among the hosts' heads, then one within each host.
 
+use super::algorithm::pipeline;
+use super::{Buffers, SMALL};
 use crate::team::{Call, Kind, Origin, Team};
 use bytemuck::Pod;
 
 impl Team {
     /// Returns the root's `value` on every member. Collective.
+    ///
+    /// # Panics
+    /// If `root` is not a member's rank.
+    #[inline]
     #[track_caller]
-    pub fn broadcast<T: Pod>(&self, value: T, root: usize) -> T {
-        self.peer(root);
-        let mut value = if self.my_pe() == root {
-            value
-        } else {
-            T::zeroed()
-        };
-        let call = Call::new(Kind::Broadcast, Origin::caller()).with([size_of::<T>(), root]);
-        self.collective(call, |collective| {
-            collective.round(bytemuck::bytes_of_mut(&mut value), |ours, theirs| {
-                ours.iter_mut().zip(theirs).for_each(|(a, b)| *a |= b)
-            });
-        });
+    pub fn broadcast<T: Pod>(&self, mut value: T, root: usize) -> T {
+        self.broadcast_slice(std::slice::from_mut(&mut value), root);
         value
+    }
+
+    /// Copies the root's `values` over every other member's. Collective.
+    ///
+    /// # Panics
+    /// If `root` is not a member's rank.
+    #[inline]
+    #[track_caller]
+    pub fn broadcast_slice<T: Pod>(&self, values: &mut [T], root: usize) {
+        self.broadcast_bytes(Buffers::in_place(values), root, Origin::caller());
+    }
+
+    /// Only the root's source counts. If it has one, its destination gets a copy too, or is empty.
+    #[track_caller]
+    pub(crate) fn broadcast_bytes(&self, mut buffers: Buffers, root: usize, origin: Origin) {
+        self.check_root(root);
+        let is_root = self.my_pe() == root;
+        buffers.source = buffers.source.filter(|_| is_root);
+        let len = buffers.input().len();
+        let call = Call::new(Kind::Broadcast, origin).with([len, root]);
+        self.collective(call, |collective| {
+            if len <= SMALL {
+                let bytes = &mut [0; SMALL][..len];
+                if is_root {
+                    bytes.copy_from_slice(buffers.input());
+                }
+                collective.share(bytes);
+                if !buffers.destination.is_empty() {
+                    buffers.destination.copy_from_slice(bytes);
+                }
+            } else if !collective.broadcast_directly(&mut buffers, root) {
+                collective.in_levels(root, |levels| {
+                    if let Some(heads) = levels.heads {
+                        pipeline::broadcast(heads, &mut buffers, levels.root);
+                    }
+                    pipeline::broadcast(levels.host, &mut buffers, levels.head);
+                });
+                if !buffers.destination.is_empty() {
+                    buffers.settle();
+                }
+            }
+        });
     }
 }

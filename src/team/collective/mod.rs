@@ -1,5 +1,114 @@
-//! The collectives, one algorithm a file. Each starts with a [round](super::round).
+//! The collectives. Each starts with a [round](super::round), which also carries the data if it fits.
+//!
+//! Longer data moves by [plain copies](direct) if the team is on one host and the buffers are
+//! symmetric, and otherwise by the message [algorithms](algorithm), on two [levels].
+//!
+//! A public call checks its arguments and hands bytes to a form named `…_bytes`, which is not
+//! generic and takes the call's origin.
 
+mod algorithm;
+mod all_to_all;
+mod allgather;
 mod barrier;
 mod broadcast;
+mod buffers;
+mod direct;
+mod gather;
+mod levels;
+mod parts;
 mod reduce;
+mod scan;
+mod symmetric;
+
+pub(crate) use all_to_all::Spread;
+pub(crate) use buffers::Buffers;
+pub(crate) use parts::Parts;
+pub(crate) use scan::Scan;
+
+use super::board::PAYLOAD;
+use super::round::Collective;
+use crate::op::Kernel;
+
+/// The most bytes that a round carries.
+const SMALL: usize = 8 * PAYLOAD;
+/// Longer data is worked on in segments, which bounds the scratch memory.
+const SEGMENT: usize = 1 << 20;
+
+/// The most bytes up to `limit` that make whole elements, but at least one element.
+fn whole(limit: usize, size: usize) -> usize {
+    (limit / size).max(1) * size
+}
+
+/// Consecutive ranges of at most `step` that cover `0..len`.
+fn pieces(len: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+    (0..len)
+        .step_by(step)
+        .map(move |start| start..len.min(start + step))
+}
+
+impl Collective<'_> {
+    /// A round in which each byte comes from one member, and is 0 on the others.
+    fn share(&mut self, bytes: &mut [u8]) {
+        let mut words = [0; PAYLOAD];
+        let words = &mut words[..bytes.len().div_ceil(8)];
+        bytemuck::cast_slice_mut::<u64, u8>(words)[..bytes.len()].copy_from_slice(bytes);
+        self.round(words, |ours, theirs| {
+            ours.iter_mut().zip(theirs).for_each(|(a, b)| *a |= b);
+        });
+        bytes.copy_from_slice(&bytemuck::cast_slice(words)[..bytes.len()]);
+    }
+
+    /// A round that reduces.
+    fn fold(&mut self, bytes: &mut [u8], kernel: &dyn Kernel) {
+        self.round(bytes, |ours, theirs| kernel.fold(ours, theirs));
+    }
+}
+
+#[inline]
+#[track_caller]
+fn check_len(buffer: &str, found: usize, needed: usize) {
+    assert!(
+        found == needed,
+        "the {buffer} has {found} elements, but the collective needs {needed}"
+    );
+}
+
+impl super::Team {
+    #[inline]
+    #[track_caller]
+    fn check_root(&self, root: usize) {
+        assert!(
+            root < self.n_pes(),
+            "root {root} is out of range for a team of {} PEs",
+            self.n_pes()
+        );
+    }
+
+    /// The length of one member's part of a buffer that has an equal part for each.
+    #[inline]
+    #[track_caller]
+    fn part_of(&self, buffer: &str, len: usize) -> usize {
+        assert!(
+            len.is_multiple_of(self.n_pes()),
+            "the {buffer} has {len} elements, which do not divide among {} PEs",
+            self.n_pes()
+        );
+        len / self.n_pes()
+    }
+
+    /// The sum of `counts`, which has one for each member.
+    #[track_caller]
+    fn total_of(&self, counts: &[usize]) -> usize {
+        assert!(
+            counts.len() == self.n_pes(),
+            "there are {} counts for a team of {} PEs",
+            counts.len(),
+            self.n_pes()
+        );
+        let total = counts.iter().try_fold(0usize, |sum, &n| sum.checked_add(n));
+        let Some(total) = total else {
+            panic!("the sum of the counts {counts:?} overflows")
+        };
+        total
+    }
+}

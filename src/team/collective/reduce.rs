@@ -1,22 +1,220 @@
-//! Reduction. **Cost:** one round.
+//! Reductions: to each host's head, among the heads, and back out within each host.
+//!
+//! **Invariant.** An element is either computed by one member and copied to the others, or computed
+//! by all in one order. That order depends on the layout, the length and the path taken.
 
-use crate::op::ReduceOp;
+use super::algorithm::{bruck, doubling, pipeline, tree};
+use super::buffers::Scratch;
+use super::levels::Levels;
+use super::{Buffers, SEGMENT, SMALL, check_len, pieces, whole};
+use crate::op::{Kernel, ReduceOp, kernel};
+use crate::team::group::Group;
+use crate::team::round::fits;
 use crate::team::{Call, Kind, Origin, Team};
 use bytemuck::Pod;
 
+/// Up to this length, half as many steps are worth more than fewer bytes.
+const DOUBLING: usize = 8 << 10;
+
+/// Reductions, by an [operator](crate::op) or a closure. Every member gets the same bits, and so
+/// does every run on the same layout. A panic in the operator ends the job.
 impl Team {
-    /// Combines all members' values, and returns the same result on each. Collective.
+    /// Combines all members' values, and returns the result on each. Collective.
+    ///
+    /// ```
+    /// # use symheap::prelude::*;
+    /// # let world = symheap::init()?;
+    /// assert_eq!(world.reduce(1, Sum), world.n_pes());
+    /// let widest = world.reduce([3u32, 4], |a: [u32; 2], b: [u32; 2]| a.max(b));
+    /// # assert_eq!(widest, [3, 4]);
+    /// # Ok::<(), symheap::Error>(())
+    /// ```
+    #[inline]
     #[track_caller]
     pub fn reduce<T: Pod, O: ReduceOp<T>>(&self, value: T, op: O) -> T {
-        let call = Call::new(Kind::Reduce, Origin::caller())
-            .with([size_of::<T>(), 0])
-            .detail(O::CODE);
         let mut value = [value];
-        self.collective(call, |collective| {
-            collective.round(&mut value, |ours, theirs| {
-                ours[0] = op.combine(ours[0], theirs[0])
-            })
-        });
+        if fits::<T>(1) {
+            let call = call(size_of::<T>(), size_of::<T>(), O::CODE, Origin::caller());
+            self.collective(call, |collective| {
+                collective.round(&mut value, |ours, theirs| {
+                    ours[0] = op.combine(ours[0], theirs[0]);
+                });
+            });
+        } else {
+            self.reduce_slice(&mut value, op);
+        }
         value[0]
+    }
+
+    /// Replaces each element by the combination of that element of all members. Collective.
+    #[inline]
+    #[track_caller]
+    pub fn reduce_slice<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>) {
+        self.reduce_bytes(Buffers::in_place(values), &kernel(op), Origin::caller());
+    }
+
+    /// Like [`reduce_slice`](Self::reduce_slice), but leaves `source` as it is. Collective.
+    ///
+    /// # Panics
+    /// If the slices differ in length.
+    #[inline]
+    #[track_caller]
+    pub fn reduce_into<T: Pod>(&self, source: &[T], destination: &mut [T], op: impl ReduceOp<T>) {
+        check_len("destination", destination.len(), source.len());
+        let buffers = Buffers::apart(source, destination);
+        self.reduce_bytes(buffers, &kernel(op), Origin::caller());
+    }
+
+    /// Combines all members' values, and returns the result on the root alone. Collective.
+    ///
+    /// # Panics
+    /// If `root` is not a member's rank.
+    #[inline]
+    #[track_caller]
+    pub fn reduce_to<T: Pod>(&self, mut value: T, op: impl ReduceOp<T>, root: usize) -> Option<T> {
+        self.reduce_slice_to(std::slice::from_mut(&mut value), op, root);
+        (self.my_pe() == root).then_some(value)
+    }
+
+    /// Like [`reduce_slice`](Self::reduce_slice), but changes only the root's slice. Collective.
+    ///
+    /// # Panics
+    /// If `root` is not a member's rank.
+    #[inline]
+    #[track_caller]
+    pub fn reduce_slice_to<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>, root: usize) {
+        let values = bytemuck::cast_slice_mut(values);
+        self.reduce_bytes_to(values, &kernel(op), root, Origin::caller());
+    }
+
+    /// The buffers are equally long.
+    #[track_caller]
+    pub(crate) fn reduce_bytes(&self, mut buffers: Buffers, kernel: &dyn Kernel, origin: Origin) {
+        let len = buffers.destination.len();
+        check_len("source", buffers.input().len(), len);
+        let call = call(len, kernel.size(), kernel.code(), origin);
+        self.collective(call, |collective| {
+            if len <= SMALL {
+                buffers.settle();
+                collective.fold(buffers.destination, kernel);
+            } else if !collective.reduce_directly(&mut buffers, kernel) {
+                let step = whole(SEGMENT, kernel.size()).min(len);
+                let mut reducer = Reducer::new(kernel, step);
+                collective.in_levels(0, |levels| {
+                    for segment in pieces(len, step) {
+                        if self.is_on_one_host() {
+                            reducer.for_all(levels.host, buffers.part(segment));
+                        } else {
+                            reducer.for_all_hosts(levels, buffers.part(segment));
+                        }
+                    }
+                });
+            }
+        });
+    }
+
+    #[track_caller]
+    pub(crate) fn reduce_bytes_to(
+        &self,
+        values: &mut [u8],
+        kernel: &dyn Kernel,
+        root: usize,
+        origin: Origin,
+    ) {
+        self.check_root(root);
+        let (len, is_root) = (values.len(), self.my_pe() == root);
+        let call = Call::new(Kind::ReduceTo, origin)
+            .with([len, root])
+            .detail(kernel.code());
+        self.collective(call, |collective| {
+            if len <= SMALL {
+                let copy = &mut [0; SMALL][..len];
+                copy.copy_from_slice(values);
+                return collective.fold(if is_root { values } else { copy }, kernel);
+            }
+            collective.sync();
+            let step = whole(SEGMENT, kernel.size()).min(len);
+            let mut reducer = Reducer::new(kernel, step);
+            let mut partial = Scratch::new(if is_root { 0 } else { step });
+            collective.in_levels(root, |levels| {
+                for segment in values.chunks_mut(step) {
+                    let mut buffers = if is_root {
+                        Buffers::in_place(segment)
+                    } else {
+                        Buffers::apart(segment, &mut partial[..segment.len()])
+                    };
+                    reducer.for_head(levels, &mut buffers);
+                    if let Some(heads) = levels.heads {
+                        reducer.for_root(heads, buffers, levels.root);
+                    }
+                }
+            });
+        });
+    }
+}
+
+#[inline(always)]
+fn call(len: usize, size: usize, code: u32, origin: Origin) -> Call {
+    Call::new(Kind::Reduce, origin)
+        .with([len, size])
+        .detail(code)
+}
+
+/// Reduces one segment after another.
+struct Reducer<'a> {
+    kernel: &'a dyn Kernel,
+    scratch: Scratch,
+}
+
+impl<'a> Reducer<'a> {
+    fn new(kernel: &'a dyn Kernel, longest: usize) -> Self {
+        Self {
+            kernel,
+            scratch: Scratch::new(longest),
+        }
+    }
+
+    /// Leaves each member with one block of the result, and says where the blocks lie.
+    fn scatter(&mut self, group: Group, buffers: Buffers) -> impl Fn(usize) -> usize + use<> {
+        let (n, size) = (group.len(), self.kernel.size());
+        let count = buffers.destination.len() / size;
+        let edge = move |member| count * member / n * size;
+        bruck::reduce_scatter(group, buffers, &mut self.scratch, &edge, self.kernel);
+        edge
+    }
+
+    fn for_all(&mut self, group: Group, mut buffers: Buffers) {
+        let len = buffers.destination.len();
+        if len <= DOUBLING {
+            buffers.settle();
+            let scratch = &mut self.scratch[..len];
+            doubling::all_reduce(group, buffers.destination, scratch, self.kernel);
+        } else {
+            let edge = self.scatter(group, buffers.part(0..len));
+            bruck::allgather(group, buffers.destination, &edge);
+        }
+    }
+
+    fn for_root(&mut self, group: Group, mut buffers: Buffers, root: usize) {
+        let edge = self.scatter(group, buffers.part(0..buffers.destination.len()));
+        tree::gather(group, buffers.destination, &edge, root);
+    }
+
+    /// Makes the host's result its head's input.
+    fn for_head(&mut self, levels: &Levels, buffers: &mut Buffers) {
+        if levels.host.len() > 1 {
+            let all = buffers.part(0..buffers.destination.len());
+            self.for_root(levels.host, all, levels.head);
+            buffers.source = None;
+        }
+    }
+
+    fn for_all_hosts(&mut self, levels: &Levels, mut buffers: Buffers) {
+        self.for_head(levels, &mut buffers);
+        if let Some(heads) = levels.heads {
+            self.for_all(heads, buffers.part(0..buffers.destination.len()));
+        }
+        buffers.source = None;
+        pipeline::broadcast(levels.host, &mut buffers, levels.head);
     }
 }

@@ -1,0 +1,173 @@
+//! Collectives by plain copies, for a team on one host whose buffers are symmetric.
+//!
+//! **Cost.** Two rounds, and each byte is copied once, with the work spread over all members.
+//!
+//! **Invariant.** The first round shows that every member has entered the same call, with buffers
+//! of the same length at the same offset of its mapping. Each lends them to the others until the
+//! second round, and the members write disjoint ranges that nobody reads meanwhile.
+//!
+//! Each function runs the opening round. If it returns `false`, the rest is left to messages.
+
+use super::{Buffers, pieces, whole};
+use crate::heap::{Offset, raw};
+use crate::op::Kernel;
+use crate::team::round::Collective;
+use crate::transport;
+
+/// In place of an offset: the buffer cannot be lent, or the members' offsets differ.
+const NONE: usize = usize::MAX;
+/// In place of an offset: this member has no such buffer.
+const ANY: usize = usize::MAX - 1;
+/// What a reduction works on at a time, so that it stays in the first-level cache.
+const BLOCK: usize = 8 << 10;
+
+/// Neighbours reach the bytes through their own mappings, so the pointer counts as exposed.
+fn lend(bytes: *const [u8]) -> usize {
+    let site = transport::get().site;
+    bytes.cast::<u8>().expose_provenance();
+    (site.memory)
+        .offset_of(bytes.cast(), bytes.len(), site.layout.symmetric_len())
+        .map_or(NONE, |at| at.0)
+}
+
+impl Collective<'_> {
+    /// The opening round. It returns each word on which the members agree.
+    fn agree<const N: usize>(&mut self, mut words: [usize; N]) -> [Option<usize>; N] {
+        if !self.team.is_on_one_host() {
+            self.sync();
+            return [None; N];
+        }
+        self.round(&mut words, |ours, theirs| {
+            for (a, &b) in ours.iter_mut().zip(theirs) {
+                if *a == ANY {
+                    *a = b;
+                } else if b != ANY && b != *a {
+                    *a = NONE;
+                }
+            }
+        });
+        words.map(|word| (word < ANY).then_some(word))
+    }
+
+    fn address(&self, rank: usize, at: usize) -> *mut u8 {
+        let address = self.team.peer(rank).address(Offset(at));
+        address.expect("the team is on one host").as_ptr()
+    }
+
+    /// The other ranks, starting at different ones on different members.
+    fn others(&self) -> impl Iterator<Item = usize> + use<> {
+        let me = self.team.my_pe();
+        (me + 1..self.team.n_pes()).chain(0..me)
+    }
+
+    /// Members read the root's data. Unless it has a copy of its own to make, it writes the last
+    /// n-th of each destination.
+    pub(super) fn broadcast_directly(&mut self, buffers: &mut Buffers, root: usize) -> bool {
+        let is_root = self.team.my_pe() == root;
+        let (len, words) = if is_root {
+            let busy = buffers.source.is_some() && !buffers.destination.is_empty();
+            let input = buffers.input();
+            (input.len(), [lend(input), if busy { NONE } else { ANY }])
+        } else {
+            let destination = &raw mut *buffers.destination;
+            (destination.len(), [ANY, lend(destination)])
+        };
+        let [Some(from), to] = self.agree(words) else {
+            return false;
+        };
+        let pushed = to.map_or(0, |_| len / self.team.n_pes() / 64 * 64);
+        let (from, pulled) = (self.address(root, from), len - pushed);
+        if !is_root {
+            // SAFETY: the root has lent `len` bytes, and writes only behind these.
+            unsafe { raw::copy(from, buffers.destination.as_mut_ptr(), pulled) };
+        } else if let Some(to) = to {
+            for rank in self.others() {
+                // SAFETY: the member has lent `len` bytes, and writes only before these.
+                unsafe { raw::copy(from.add(pulled), self.address(rank, to + pulled), pushed) };
+            }
+        } else if !buffers.destination.is_empty() {
+            buffers.settle();
+        }
+        self.sync();
+        true
+    }
+
+    /// Each member reduces an n-th of the elements, and writes the result to all.
+    pub(super) fn reduce_directly(&mut self, buffers: &mut Buffers, kernel: &dyn Kernel) -> bool {
+        let (input, output) = (lend(buffers.input()), lend(&raw mut *buffers.destination));
+        let [Some(from), Some(to)] = self.agree([input, output]) else {
+            return false;
+        };
+        let (me, len) = (self.team.my_pe(), buffers.destination.len());
+        let share = (len / kernel.size()).div_ceil(self.team.n_pes());
+        let share =
+            share.next_multiple_of(whole(64, kernel.size()) / kernel.size()) * kernel.size();
+        let (start, end) = (len.min(me * share), len.min((me + 1) * share));
+        for block in pieces(end - start, whole(BLOCK, kernel.size())) {
+            let (at, len) = (start + block.start, block.len());
+            let own = self.address(me, to + at);
+            // SAFETY: the block lies in every member's buffers, and only this member touches it.
+            unsafe {
+                if from != to {
+                    raw::copy(self.address(me, from + at), own, len);
+                }
+                for rank in self.others() {
+                    let theirs = std::slice::from_raw_parts(self.address(rank, from + at), len);
+                    kernel.fold(std::slice::from_raw_parts_mut(own, len), theirs);
+                }
+                for rank in self.others() {
+                    raw::copy(own, self.address(rank, to + at), len);
+                }
+            }
+        }
+        self.sync();
+        true
+    }
+
+    /// Each member writes its part, of `len` bytes, to all.
+    pub(super) fn allgather_directly(&mut self, buffers: &mut Buffers, len: usize) -> bool {
+        let (me, destination) = (self.team.my_pe(), &raw mut *buffers.destination);
+        assert_eq!(destination.len(), self.team.n_pes() * len);
+        assert!(buffers.source.is_none_or(|source| source.len() == len));
+        let own = destination.cast::<u8>().wrapping_add(me * len);
+        if let Some(source) = buffers.source {
+            // SAFETY: the part lies in the destination.
+            unsafe { raw::copy(source.as_ptr(), own, len) };
+        }
+        let [Some(to)] = self.agree([lend(destination)]) else {
+            buffers.source = None;
+            return false;
+        };
+        let from = buffers.source.map_or(own.cast_const(), <[u8]>::as_ptr);
+        for rank in self.others() {
+            // SAFETY: the member has lent its destination, and this part is this member's to write.
+            unsafe { raw::copy(from, self.address(rank, to + me * len), len) };
+        }
+        self.sync();
+        true
+    }
+
+    /// Each member writes its parts, of `len` bytes, to their owners. `plain` says that this
+    /// member's buffers have no strides.
+    pub(super) fn all_to_all_directly(
+        &mut self,
+        buffers: &mut Buffers,
+        len: usize,
+        plain: bool,
+    ) -> bool {
+        let (me, destination) = (self.team.my_pe(), &raw mut *buffers.destination);
+        let source = buffers.source.filter(|_| plain);
+        assert!(destination.len() >= self.team.n_pes() * len);
+        let lent = source.map_or(NONE, |_| lend(destination));
+        let ([Some(to)], Some(source)) = (self.agree([lent]), source) else {
+            return false;
+        };
+        for rank in self.others().chain([me]) {
+            let part = &source[rank * len..][..len];
+            // SAFETY: the member has lent its destination, and this part is this member's to write.
+            unsafe { raw::copy(part.as_ptr(), self.address(rank, to + me * len), len) };
+        }
+        self.sync();
+        true
+    }
+}

@@ -1,0 +1,207 @@
+//! Gather and scatter. Short parts are [staged](Staging), and move along a [tree] within each host
+//! and one among the hosts. Long ones go straight between the root and each member.
+
+use super::algorithm::tree;
+use super::buffers::Scratch;
+use super::levels::Staging;
+use super::{Parts, SEGMENT, SMALL, check_len};
+use crate::team::{Kind, Origin, Team};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+/// From this average length on, a part costs more to copy again than to send by itself.
+const LONG: usize = 4 << 10;
+
+/// Gather and scatter. The slice that holds all members' parts counts only on the root; the others
+/// may pass an empty one.
+///
+/// # Panics
+/// If `root` is not a member's rank, or a slice or `counts` has the wrong length.
+impl Team {
+    /// Returns every member's value, by rank, on the root alone. Collective.
+    #[track_caller]
+    pub fn gather<T: Pod>(&self, value: T, root: usize) -> Option<Vec<T>> {
+        let mut all = (self.my_pe() == root).then(|| vec![value; self.n_pes()]);
+        self.gather_slice(&[value], all.as_deref_mut().unwrap_or_default(), root);
+        all
+    }
+
+    /// Joins all members' sources, which are equally long, in the root's `destination`. Collective.
+    #[track_caller]
+    pub fn gather_slice<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
+        let total = source.len().saturating_mul(self.n_pes());
+        self.check_at_root("destination", destination.len(), total, root);
+        let parts = Parts::Equal(size_of_val(source));
+        let (source, destination) = (cast_slice(source), cast_slice_mut(destination));
+        self.gather_bytes(source, destination, &parts, root, Origin::caller());
+    }
+
+    /// Joins sources of differing lengths in the root's `destination`. All members give the same
+    /// `counts`: those lengths, by rank. Collective.
+    #[track_caller]
+    pub fn gather_varying<T: Pod>(
+        &self,
+        source: &[T],
+        destination: &mut [T],
+        counts: &[usize],
+        root: usize,
+    ) {
+        let total = self.total_of(counts);
+        self.check_at_root("destination", destination.len(), total, root);
+        check_len("source", source.len(), counts[self.my_pe()]);
+        let parts = rooted_parts::<T>(counts, total);
+        let (source, destination) = (cast_slice(source), cast_slice_mut(destination));
+        self.gather_bytes(source, destination, &parts, root, Origin::caller());
+    }
+
+    /// Returns to each member the element of the root's `values` that has its rank. Collective.
+    #[track_caller]
+    pub fn scatter<T: Pod>(&self, values: &[T], root: usize) -> T {
+        let mut value = [T::zeroed()];
+        self.scatter_slice(values, &mut value, root);
+        value[0]
+    }
+
+    /// Divides the root's `source` equally among all members' destinations. Collective.
+    #[track_caller]
+    pub fn scatter_slice<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
+        let total = destination.len().saturating_mul(self.n_pes());
+        self.check_at_root("source", source.len(), total, root);
+        let parts = Parts::Equal(size_of_val(destination));
+        let (source, destination) = (cast_slice(source), cast_slice_mut(destination));
+        self.scatter_bytes(source, destination, &parts, root, Origin::caller());
+    }
+
+    /// Divides the root's `source` among destinations of differing lengths. All members give the
+    /// same `counts`: those lengths, by rank. Collective.
+    #[track_caller]
+    pub fn scatter_varying<T: Pod>(
+        &self,
+        source: &[T],
+        destination: &mut [T],
+        counts: &[usize],
+        root: usize,
+    ) {
+        let total = self.total_of(counts);
+        self.check_at_root("source", source.len(), total, root);
+        check_len("destination", destination.len(), counts[self.my_pe()]);
+        let parts = rooted_parts::<T>(counts, total);
+        let (source, destination) = (cast_slice(source), cast_slice_mut(destination));
+        self.scatter_bytes(source, destination, &parts, root, Origin::caller());
+    }
+
+    #[track_caller]
+    fn check_at_root(&self, buffer: &str, found: usize, needed: usize, root: usize) {
+        self.check_root(root);
+        if self.my_pe() == root {
+            check_len(buffer, found, needed);
+        }
+    }
+
+    fn has_short_parts(&self, total: usize) -> bool {
+        self.n_pes() > 3 && total <= SEGMENT && total < self.n_pes() * LONG
+    }
+
+    /// The root and the lengths have been checked.
+    pub(crate) fn gather_bytes(
+        &self,
+        source: &[u8],
+        destination: &mut [u8],
+        parts: &Parts,
+        root: usize,
+        origin: Origin,
+    ) {
+        let call = parts.call([Kind::Gather, Kind::GatherVarying], root, origin);
+        let (me, total) = (self.my_pe(), parts.edge(self.n_pes()));
+        self.collective(call, |collective| {
+            if total <= SMALL {
+                let all = &mut [0; SMALL][..total];
+                all[parts.of(me)].copy_from_slice(source);
+                collective.share(all);
+                if me == root {
+                    destination.copy_from_slice(all);
+                }
+                return;
+            }
+            collective.sync();
+            if !self.has_short_parts(total) {
+                return collective.in_team(|team| {
+                    if me != root {
+                        return team.send(root, source);
+                    }
+                    destination[parts.of(me)].copy_from_slice(source);
+                    for rank in (0..team.len()).filter(|&rank| rank != me) {
+                        team.receive(rank, &mut destination[parts.of(rank)]);
+                    }
+                });
+            }
+            let (staging, staged) = (Staging::new(self, parts), &mut Scratch::new(total));
+            staged[staging.mine()].copy_from_slice(source);
+            collective.in_levels(root, |levels| {
+                tree::gather(levels.host, staged, &staging.neighbour_edge(), levels.head);
+                if let Some(heads) = levels.heads {
+                    tree::gather(heads, staged, &staging.host_edge(), levels.root);
+                }
+            });
+            if me == root {
+                staging.empty(staged, destination);
+            }
+        });
+    }
+
+    /// The root and the lengths have been checked.
+    pub(crate) fn scatter_bytes(
+        &self,
+        source: &[u8],
+        destination: &mut [u8],
+        parts: &Parts,
+        root: usize,
+        origin: Origin,
+    ) {
+        let call = parts.call([Kind::Scatter, Kind::ScatterVarying], root, origin);
+        let (me, total) = (self.my_pe(), parts.edge(self.n_pes()));
+        self.collective(call, |collective| {
+            if total <= SMALL {
+                let all = &mut [0; SMALL][..total];
+                if me == root {
+                    all.copy_from_slice(source);
+                }
+                collective.share(all);
+                return destination.copy_from_slice(&all[parts.of(me)]);
+            }
+            collective.sync();
+            if !self.has_short_parts(total) {
+                return collective.in_team(|team| {
+                    if me != root {
+                        return team.receive(root, destination);
+                    }
+                    for rank in (0..team.len()).filter(|&rank| rank != me) {
+                        team.send(rank, &source[parts.of(rank)]);
+                    }
+                    destination.copy_from_slice(&source[parts.of(me)]);
+                });
+            }
+            let (staging, staged) = (Staging::new(self, parts), &mut Scratch::new(total));
+            if me == root {
+                staging.fill(staged, source);
+            }
+            collective.in_levels(root, |levels| {
+                if let Some(heads) = levels.heads {
+                    tree::scatter(heads, staged, &staging.host_edge(), levels.root);
+                }
+                tree::scatter(levels.host, staged, &staging.neighbour_edge(), levels.head);
+            });
+            destination.copy_from_slice(&staged[staging.mine()]);
+        });
+    }
+}
+
+/// Only the root has a slice of `total` elements to show that so many fit in memory.
+#[track_caller]
+fn rooted_parts<T>(counts: &[usize], total: usize) -> Parts {
+    assert!(
+        total.checked_mul(size_of::<T>()).is_some(),
+        "the counts add up to {total} elements of {} bytes, which no memory holds",
+        size_of::<T>()
+    );
+    Parts::varying(counts, size_of::<T>())
+}

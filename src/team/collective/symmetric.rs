@@ -1,0 +1,73 @@
+//! The in-place collectives as methods of a symmetric slice.
+
+use super::{Buffers, Parts, Scan};
+use crate::SymSlice;
+use crate::op::{ReduceOp, kernel};
+use crate::team::{Origin, Team};
+use bytemuck::Pod;
+
+/// Collectives on the whole slice, in place, among the team that allocated it. Each runs in an
+/// [exclusive phase](Self::exclusive_phase), so it sees all earlier puts. For part of a slice, or
+/// from one slice to another, call the [`Team`]'s collectives inside a [phase](Team::phase).
+impl<T: Pod> SymSlice<T> {
+    /// Copies the root's copy over every other. Collective.
+    ///
+    /// # Panics
+    /// If `root` is not a member's rank.
+    #[track_caller]
+    pub fn broadcast(&mut self, root: usize) {
+        self.team().check_root(root);
+        self.lend(|team, values, origin| {
+            team.broadcast_bytes(Buffers::in_place(values), root, origin);
+        });
+    }
+
+    /// Replaces each element by the combination of that element of all copies. Collective.
+    #[track_caller]
+    pub fn reduce(&mut self, op: impl ReduceOp<T>) {
+        self.lend(|team, values, origin| {
+            team.reduce_bytes(Buffers::in_place(values), &kernel(op), origin);
+        });
+    }
+
+    /// Does [`Team::scan_slice`] on the copies. Collective.
+    #[track_caller]
+    pub fn scan(&mut self, op: impl ReduceOp<T>) {
+        self.lend(|team, values, origin| {
+            team.scan_bytes(
+                Buffers::in_place(values),
+                Scan::Inclusive,
+                &kernel(op),
+                origin,
+            );
+        });
+    }
+
+    /// Does [`Team::allgather_in_place`] on the copies. Collective.
+    ///
+    /// # Panics
+    /// If the length is not a multiple of the team's size.
+    #[track_caller]
+    pub fn allgather(&mut self) {
+        let parts = Parts::Equal(self.team().part_of("slice", self.len()) * size_of::<T>());
+        self.lend(|team, values, origin| {
+            team.allgather_bytes(Buffers::in_place(values), &parts, origin);
+        });
+    }
+
+    /// Does [`Team::all_to_all_in_place`] on the copies. Collective.
+    ///
+    /// # Panics
+    /// If the length is not a multiple of the team's size.
+    #[track_caller]
+    pub fn all_to_all(&mut self) {
+        self.team().part_of("slice", self.len());
+        self.lend(Team::transpose);
+    }
+
+    #[track_caller]
+    fn lend(&mut self, collective: impl FnOnce(&Team, &mut [T], Origin)) {
+        let (team, origin) = (self.team().clone(), Origin::caller());
+        team.phase(self.exclusive(), |values| collective(&team, values, origin));
+    }
+}
