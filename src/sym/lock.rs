@@ -104,6 +104,12 @@ impl SymLock {
         SymLockGuard(self)
     }
 
+    /// How many hold the lock or wait for it, as of a moment ago.
+    pub fn queue_len(&self) -> usize {
+        let served = self.tickets().serving().load();
+        self.tickets().next().load().wrapping_sub(served) as usize
+    }
+
     /// Takes the lock if nobody holds it or waits for it.
     pub fn try_lock(&self) -> Option<SymLockGuard<'_>> {
         self.tickets().try_acquire().then(|| SymLockGuard(self))

@@ -1,8 +1,9 @@
 //! The block of shared words that each member keeps for a team, and its reuse.
 //!
 //! Blocks come from the private pool, so teams take nothing from the symmetric heap. A neighbour
-//! may still be reading a block after its owner has dropped the team. So a block starts with its
-//! team's id for as long as the owner has the team, and is freed when no neighbour's does.
+//! may still be reading a block after its owner has dropped the team. So a block starts with a
+//! token, new for each team, for as long as the owner has the team, and is freed when none of the
+//! neighbours' blocks shows its token any more.
 
 use super::board::{self, Board};
 use super::call::OriginWords;
@@ -18,7 +19,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 // Others seldom read what comes before the board, so it stays in its owner's cache.
-const TEAM: usize = 0;
+const TOKEN: usize = 0;
 /// The epoch that the owner last entered.
 const ENTERED: usize = 1;
 /// Where the call of each parity was made.
@@ -26,12 +27,12 @@ const ORIGINS: usize = 16;
 const BOARD: usize = ORIGINS + 2 * size_of::<OriginWords>() / 8;
 const WORDS: usize = (BOARD + board::WORDS).next_multiple_of(16);
 
-/// Stands for the id until the owner has learnt it, which a neighbour may do much sooner.
-const PENDING: u64 = 0xf0f1_f2f3_f4f5_f6f7;
-
 type Block = &'static [AtomicU64];
-/// A dropped team's id, this PE's block, and the neighbours'.
-type Retired = (u64, Offset, Box<[Block]>);
+/// This PE's block of a dropped team, and the neighbours' with their tokens.
+type Retired = (Offset, Box<[(Block, u64)]>);
+
+/// Where a member's block is, and its token.
+pub(super) type Address = (Offset, u64);
 
 static RETIRED: Mutex<VecDeque<Retired>> = Mutex::new(VecDeque::new());
 
@@ -40,24 +41,25 @@ fn block(peer: &Peer, at: Offset) -> Option<Block> {
     Some(unsafe { raw::words(peer.address(at)?.as_ptr(), WORDS) })
 }
 
-/// The world's block needs no exchange: it ends the inbox's region, which starts as zeros.
-pub(super) fn of_world(site: &Site) -> Offset {
-    Offset(site.layout.inbox.end - 8 * WORDS)
+/// The world's block needs no exchange: it ends the inbox's region, which starts as zeros. The
+/// world is never dropped, so it needs no token.
+pub(super) fn of_world(site: &Site) -> Address {
+    (Offset(site.layout.inbox.end - 8 * WORDS), 0)
 }
 
-/// A block that is ready for a new team, except for the id.
-pub(super) fn prepare(site: &Site) -> Result<Offset> {
+/// A block that is ready for a new team. `token` is not 0, and this PE has not used it before.
+pub(super) fn prepare(site: &Site, token: u64) -> Result<Offset> {
     /// More than one, so that the backlog shrinks.
     const CHECKS: usize = 4;
     let mut retired = RETIRED.lock().unwrap();
     for _ in 0..CHECKS.min(retired.len()) {
-        let (id, own, neighbours) = retired.pop_front().expect("there are that many");
+        let (own, neighbours) = retired.pop_front().expect("there are that many");
         // Pairs with Release in `drop`. A block that has been reused can at worst delay this.
         if neighbours
             .iter()
-            .any(|block| [id, PENDING].contains(&block[TEAM].load(Acquire)))
+            .any(|(block, token)| block[TOKEN].load(Acquire) == *token)
         {
-            retired.push_back((id, own, neighbours));
+            retired.push_back((own, neighbours));
         } else {
             // SAFETY: every PE that could read the block has dropped the team.
             unsafe { discard(site, own) };
@@ -67,7 +69,7 @@ pub(super) fn prepare(site: &Site) -> Result<Offset> {
     let words = block(site.peer(site.me), at).expect("a PE maps its own memory");
     words[ENTERED].store(0, Relaxed);
     // Release passes on that this PE is done with the team that had the block before.
-    words[TEAM].store(PENDING, Release);
+    words[TOKEN].store(token, Release);
     Board(&words[BOARD..][..board::WORDS]).clear();
     Ok(at)
 }
@@ -80,33 +82,27 @@ pub(super) unsafe fn discard(site: &Site, at: Offset) {
 }
 
 pub(super) struct Blocks {
-    id: u64,
     /// Every member's, by rank.
-    offsets: Box<[Offset]>,
+    addresses: Box<[Address]>,
     own: (Offset, Block),
     /// Those of the members on this host, in order.
-    neighbours: Box<[Block]>,
+    neighbours: Box<[(Block, u64)]>,
     pub boards: Box<[Board<'static>]>,
 }
 
 impl Blocks {
-    pub fn new(id: u64, peers: &[&Peer], me: usize, offsets: Box<[Offset]>) -> Self {
-        let neighbours: Box<[_]> = peers
-            .iter()
-            .zip(&offsets)
-            .filter_map(|(peer, &at)| block(peer, at))
-            .collect();
-        let own = block(peers[me], offsets[me]).expect("a PE maps its own memory");
-        // Release, as in `prepare`.
-        own[TEAM].store(id, Release);
+    pub fn new(peers: &[&Peer], me: usize, addresses: Box<[Address]>) -> Self {
+        let near = |(peer, &(at, token)): (&&Peer, &Address)| Some((block(peer, at)?, token));
+        let neighbours: Box<[_]> = peers.iter().zip(&addresses).filter_map(near).collect();
+        let (at, _) = addresses[me];
+        let own = (at, block(peers[me], at).expect("a PE maps its own memory"));
         let boards = neighbours
             .iter()
-            .map(|block| Board(&block[BOARD..][..board::WORDS]))
+            .map(|(block, _)| Board(&block[BOARD..][..board::WORDS]))
             .collect();
         Self {
-            id,
-            own: (offsets[me], own),
-            offsets,
+            addresses,
+            own,
             neighbours,
             boards,
         }
@@ -131,7 +127,7 @@ impl Blocks {
     }
 
     pub fn origin(&self, neighbour: usize, epoch: u32) -> OriginWords {
-        let place = Self::origin_place(self.neighbours[neighbour], epoch);
+        let place = Self::origin_place(self.neighbours[neighbour].0, epoch);
         std::array::from_fn(|word| place[word].load(Relaxed))
     }
 
@@ -148,7 +144,7 @@ impl Blocks {
                 .collect(),
         );
         let done = &*Box::leak(Box::<Completion>::default());
-        for ((peer, &at), answer) in peers.iter().zip(&self.offsets).zip(entered) {
+        for ((peer, &(at, _)), answer) in peers.iter().zip(&self.addresses).zip(entered) {
             // SAFETY: the word lies in the member's block, and the answer's place lasts for good.
             unsafe {
                 peer.get_nb(
@@ -178,13 +174,10 @@ impl Blocks {
 impl Drop for Blocks {
     fn drop(&mut self) {
         // Pairs with Acquire in `prepare`: this PE has finished reading its neighbours' blocks.
-        self.own.1[TEAM].store(0, Release);
-        if self.id != 0 {
-            RETIRED.lock().unwrap().push_back((
-                self.id,
-                self.own.0,
-                std::mem::take(&mut self.neighbours),
-            ));
-        }
+        self.own.1[TOKEN].store(0, Release);
+        RETIRED
+            .lock()
+            .unwrap()
+            .push_back((self.own.0, std::mem::take(&mut self.neighbours)));
     }
 }

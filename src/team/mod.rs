@@ -15,7 +15,6 @@ pub(crate) use board::MAX_MEMBERS as MAX_PES_PER_HOST;
 pub(crate) use call::{Call, Kind, Origin};
 pub(crate) use collective::{Buffers, Parts, Scan, Spread};
 
-use crate::heap::Offset;
 use crate::job::Pe;
 use crate::transport::{self, Ctx, Peer, Site};
 use block::Blocks;
@@ -82,11 +81,11 @@ impl Hosts {
 
 impl Team {
     /// `blocks` says where each member keeps its words; this PE's must have been prepared.
-    fn new(id: u64, peers: Arc<[&'static Peer]>, me: usize, blocks: Box<[Offset]>) -> Self {
+    fn new(id: u64, peers: Arc<[&'static Peer]>, me: usize, blocks: Box<[block::Address]>) -> Self {
         let mut ranks: Box<[_]> = peers.iter().map(|peer| peer.pe()).zip(0..).collect();
         ranks.sort_unstable();
         let hosts = Hosts::new(&peers, me);
-        let blocks = Blocks::new(id, &peers, me, blocks);
+        let blocks = Blocks::new(&peers, me, blocks);
         Self(Arc::new(Shared {
             id,
             me,

@@ -179,8 +179,9 @@ impl Team {
         sorted.sort_unstable();
         let place = |pe| sorted.binary_search(&pe).expect("it is a member");
 
-        let own = block::prepare(site);
+        // It is the token of this PE's block, and the lowest PE's is also the team's id.
         let id = u64::from(site.me.0) << 40 | FORMED.fetch_add(1, Relaxed);
+        let own = block::prepare(site, id);
         let describe = || {
             format!(
                 "{} to form a team: {}",
@@ -221,7 +222,8 @@ impl Team {
         }
         let blocks = order
             .iter()
-            .map(|&pe| Offset(offers[place(pe)][1] as usize))
+            .map(|&pe| offers[place(pe)])
+            .map(|[token, at, _]| (Offset(at as usize), token))
             .collect();
         let me = order
             .iter()

@@ -19,7 +19,8 @@ use crate::transport::{self, Contexts};
 use bytemuck::{Pod, Zeroable};
 use std::time::{Duration, Instant};
 
-/// How long a full heap waits for PEs outside the team to drop what this one has dropped.
+/// How long a full heap waits for other teams' members to drop what this PE has dropped, or for
+/// other threads to stop changing the heap.
 const GRACE: Duration = Duration::from_secs(5);
 /// Objects in this range get huge pages. Those commit memory, so the largest stay sparse.
 const HUGE: std::ops::RangeInclusive<usize> = 4 << 20..=256 << 20;
@@ -292,9 +293,11 @@ impl Search<'_, '_> {
         let (team, started) = (self.collective.team, Instant::now());
         let mut thorough = false;
         loop {
-            let hope =
-                (thorough || self.is_large()) && ledger::sweep(team) && started.elapsed() < GRACE;
-            let found = match self.pass(thorough, if hope { Found::HOPE } else { Found::empty() }) {
+            let activity = ledger::lock().activity();
+            let others_hold = (thorough || self.is_large()) && ledger::sweep(team);
+            let patient = started.elapsed() < GRACE;
+            let hope = |ledger: &Ledger| patient && (others_hold || ledger.activity() != activity);
+            let found = match self.pass(thorough, hope) {
                 Ok(offset) => return Some(offset),
                 Err(found) => found,
             };
@@ -312,12 +315,18 @@ impl Search<'_, '_> {
 
     /// Moves through the heap until the claims agree or a member has none. Unless `thorough`, it
     /// takes ever longer strides, so that interleaved holes do not cost a round each.
-    fn pass(&mut self, thorough: bool, mut found: Found) -> std::result::Result<Offset, Found> {
+    fn pass(
+        &mut self,
+        thorough: bool,
+        hope: impl Fn(&Ledger) -> bool,
+    ) -> std::result::Result<Offset, Found> {
         let (id, mut reach, mut attempt) = (self.collective.team.id(), 0, 0u32);
+        let mut found = Found::empty();
         loop {
             let mut ledger = ledger::lock();
             let outranked = ledger.searching.iter().any(|&other| other < id);
             found.set(Found::OUTRANKED, outranked);
+            found.set(Found::HOPE, hope(&ledger));
             if ledger.searching.iter().any(|&other| other != id) {
                 found |= Found::CONTENDED;
             }

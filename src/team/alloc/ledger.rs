@@ -45,6 +45,7 @@ pub(super) struct Ledger {
     pub searching: Vec<u64>,
     accounts: BTreeMap<u64, Account>,
     drops: u64,
+    holds: u64,
     /// All accounts' dropped objects, and their bytes.
     pending: [usize; 2],
     /// The next sweep is due when `pending` reaches either.
@@ -59,6 +60,7 @@ pub(super) fn lock() -> MutexGuard<'static, Ledger> {
             searching: Vec::new(),
             accounts: BTreeMap::new(),
             drops: 0,
+            holds: 0,
             pending: [0; 2],
             sweep_at: SWEEP_FROM,
             peak: 0,
@@ -119,6 +121,7 @@ impl Ledger {
         };
         let account = self.accounts.entry(team.id()).or_insert_with(open);
         account.held = (account.held.0 + 1, account.held.1.wrapping_add(id));
+        self.holds += 1;
         self.note_peak();
     }
 
@@ -163,6 +166,11 @@ impl Ledger {
             [0, 1].map(|i| self.sweep_at[i].min(SWEEP_FROM[i].max(2 * self.pending[i])));
     }
 
+    /// Changes whenever an object is allocated or dropped.
+    pub fn activity(&self) -> u64 {
+        self.holds + self.drops
+    }
+
     pub fn is_sweep_due(&self) -> bool {
         self.pending[0] >= self.sweep_at[0] || self.pending[1] >= self.sweep_at[1]
     }
@@ -183,8 +191,8 @@ pub(super) unsafe fn release(free: &mut FreeRanges, offset: Offset, len: usize) 
     free.release(offset.0..offset.0 + len);
 }
 
-/// Frees the dropped objects that no member holds. Returns whether a PE outside `team` holds one:
-/// unlike a member, who is in the caller's collective, it may be just about to drop it.
+/// Frees the dropped objects that no member holds. Returns whether one of another team than
+/// `team` is left: its holder may be just about to drop it, while `team`'s are in its collective.
 pub(super) fn sweep(team: &Team) -> bool {
     /// The most words that are being read at once.
     const AT_ONCE: usize = 4096;
@@ -203,6 +211,7 @@ pub(super) fn sweep(team: &Team) -> bool {
         .collect();
     let (layout, mut held_outside) = (&transport::get().site.layout, false);
     for (id, members, mut dead) in accounts {
+        let dropped = dead.len();
         for members in members.chunks(AT_ONCE.div_ceil(dead.len())) {
             let (mut words, done) = (
                 vec![0u64; dead.len() * members.len()],
@@ -228,14 +237,12 @@ pub(super) fn sweep(team: &Team) -> bool {
             fence(Acquire);
             let mut answers = words.chunks(members.len());
             dead.retain(|object| {
-                let holder = answers
+                answers
                     .next()
-                    .and_then(|words| words.iter().position(|&word| word == object.id));
-                held_outside |= holder
-                    .is_some_and(|holder| team.team_pe(members[holder].pe().index()).is_none());
-                holder.is_none()
+                    .is_some_and(|words| !words.contains(&object.id))
             });
         }
+        held_outside |= id != team.id() && dead.len() < dropped;
         lock().free_dropped(id, |object| {
             dead.binary_search_by_key(&object.serial, |dead| dead.serial)
                 .is_ok()

@@ -1,0 +1,94 @@
+//! Programs that must not compile. Each `//~` names the error of its line; no other line has one.
+
+use symheap::num_complex::Complex;
+use symheap::op::*;
+use symheap::prelude::*;
+
+pub fn a_handle_is_no_reference(word: SymBox<u64>, row: SymSlice<u64>) {
+    let _ = *word; //~ E0614
+    let _ = row[0]; //~ E0608
+}
+
+pub fn elements_are_plain_data(world: &Team) {
+    let _ = world.alloc(true); //~ E0277
+    let _ = world.alloc(&1u8); //~ E0277
+    let _ = world.alloc((1u8, 2u64)); //~ E0277
+}
+
+pub fn a_view_does_not_outlive_its_handle(row: SymSlice<u64>) {
+    let view = row.on(0);
+    drop(row); //~ E0505
+    view.at(0).put(1);
+}
+
+pub fn a_view_does_not_survive_a_resize(mut row: SymSlice<u64>) {
+    let view = row.on(0);
+    let _ = row.resize(0); //~ E0502
+    view.at(0).put(1);
+}
+
+pub fn a_view_does_not_reach_into_a_phase(mut row: SymSlice<u64>) {
+    let view = row.on(1);
+    row.exclusive_phase(|_| view.at(0).put(1)); //~ E0502
+}
+
+pub fn a_shared_handle_has_no_phase(row: &SymSlice<u64>) {
+    row.exclusive_phase(|_| ()); //~ E0596
+}
+
+pub fn a_slice_does_not_leave_its_phase(row: &mut SymSlice<u64>, world: &Team) {
+    let _ = row.exclusive_phase(|slice| slice); //~ lifetime may not live long enough
+    let _ = row.shared_phase(|view| view.on(0)); //~ lifetime may not live long enough
+    let mut kept = None;
+    world.phase(row.exclusive(), |slice| kept = Some(slice)); //~ E0521
+    drop(kept);
+}
+
+pub fn a_slice_is_lent_once(row: &mut SymSlice<u64>, world: &Team) {
+    world.phase((row.shared(), row.exclusive()), |_| ()); //~ E0499
+}
+
+pub fn a_shared_phase_only_reads(row: &mut SymSlice<u64>) {
+    row.shared_phase(|view| view.on(1).at(0).put(1)); //~ E0599
+    row.shared_phase(|view| view.on(1).at(0).fetch_add(1)); //~ E0599
+}
+
+pub fn a_buffer_outlives_its_scope(row: &SymSlice<u64>) {
+    symheap::scope(|scope| {
+        let mut buffer = [0; 4];
+        row.on(0).get_nb(scope, &mut buffer); //~ E0597
+    });
+}
+
+pub fn a_buffer_in_flight_is_not_touched(row: &SymSlice<u64>, into: &mut [u64], from: &mut [u64]) {
+    symheap::scope(|scope| {
+        row.on(0).get_nb(scope, into);
+        println!("{}", into[0]); //~ E0502
+        row.on(0).put_nb(scope, from);
+        from[0] = 1; //~ E0506
+    });
+}
+
+pub fn a_scope_cannot_be_kept_or_forgotten() {
+    let _ = symheap::scope(|scope| scope); //~ lifetime may not live long enough
+    symheap::scope(|scope| std::mem::forget(*scope)); //~ E0507
+}
+
+pub fn plain_access_outside_a_phase_is_unsafe(row: &mut SymSlice<u64>) {
+    row.local_mut()[0] = 1; //~ E0133
+}
+
+pub fn operators_fit_their_types(float: &SymBox<f64>, complex: &SymBox<Complex<f32>>, wide: &SymBox<u128>) {
+    let one = Complex::new(1.0, 0.0);
+    float.on(0).apply(Xor, 1.0); //~ E0277
+    float.on(0).apply(SwapMasked(1.0), 1.0); //~ E0277
+    float.team().reduce(1.0f64, And); //~ E0277
+    complex.on(0).apply(Min, one); //~ E0277
+    complex.on(0).apply(SwapIfLt(one), one); //~ E0277
+    wide.on(0).fetch_add(1); //~ E0599
+}
+
+#[derive(Clone, Copy)]
+pub struct Mine;
+
+impl symheap::Access for Mine {} //~ E0277
