@@ -43,6 +43,10 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// Unused bytes between the heap and a C program's globals. Small objects start at the top of the
+    /// heap, and programs that overrun one a little work with other libraries.
+    pub const MARGIN: usize = 4096;
+
     /// `pinned` says that the network needs real pages behind everything that is registered.
     pub fn new(heap: usize, globals: usize, pinned: bool) -> Self {
         let after = |before: &Range<usize>, len: usize| {
@@ -50,7 +54,8 @@ impl Layout {
             start..start + len
         };
         let heap = 0..heap.next_multiple_of(GRANULE);
-        let globals = after(&heap, globals);
+        let margin = if globals > 0 { Self::MARGIN } else { 0 };
+        let globals = after(&(0..heap.end + margin), globals);
         let inbox = after(&globals, HUGE_PAGE);
         let pool = after(&inbox, if pinned { 64 << 20 } else { 1 << 30 });
         let ledger = after(&pool, heap.len() / GRANULE * 8);
