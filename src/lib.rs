@@ -39,6 +39,9 @@
 compile_error!("symheap needs 64-bit Linux with glibc");
 
 mod boot;
+#[cfg(feature = "bridge")]
+#[doc(hidden)]
+pub mod bridge;
 mod config;
 mod error;
 mod heap;

@@ -16,6 +16,7 @@ macro_rules! coded {
     ($(#[$doc:meta])* $name:ident: $($variant:ident)*) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[allow(missing_docs, reason = "the names say it")]
         pub enum $name { $($variant),* }
 
         impl $name {

@@ -1,6 +1,8 @@
 //! A PE's memory: its mapping, the regions in it and the allocators. Nothing here communicates.
 
 pub(crate) mod atomic;
+#[cfg(feature = "bridge")]
+pub(crate) mod globals;
 mod layout;
 mod mapping;
 mod pool;

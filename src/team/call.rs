@@ -5,9 +5,9 @@ use std::fmt::{self, Write};
 use std::panic::Location;
 
 macro_rules! kinds {
-    ($($kind:ident: $name:literal $(, $argument:literal)*;)*) => {
+    ($($(#[$attribute:meta])* $kind:ident: $name:literal $(, $argument:literal)*;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Kind { $($kind),* }
+        pub(crate) enum Kind { $($(#[$attribute])* $kind),* }
 
         /// Each kind's name, and what its arguments mean.
         const KINDS: &[(&str, &[&str])] = &[$(($name, &[$($argument),*])),*];
@@ -21,6 +21,8 @@ kinds! {
     Sync: "sync";
     Allocate: "allocate";
     Fill: "the end of alloc_slice_with";
+    #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
+    Free: "free", "object at offset";
     Resize: "resize", "object at offset";
     EnterPhase: "the start of a phase", "first object at offset", "objects";
     LeavePhase: "the end of a phase", "first object at offset", "objects";

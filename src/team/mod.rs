@@ -13,6 +13,7 @@ pub use alloc::HeapStats;
 pub(crate) use alloc::{Allocation, Contents, Demand, heap_peak};
 pub(crate) use board::MAX_MEMBERS as MAX_PES_PER_HOST;
 pub(crate) use call::{Call, Kind, Origin};
+#[cfg(feature = "bridge")]
 pub(crate) use collective::{Buffers, Parts, Scan, Spread};
 
 use crate::job::Pe;

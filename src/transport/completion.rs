@@ -28,6 +28,18 @@ impl Ctx {
         Self((1 + MADE.fetch_add(1, Relaxed) % 63) as u8)
     }
 
+    /// The context as a number, for storage.
+    #[cfg(feature = "bridge")]
+    pub fn number(self) -> u8 {
+        self.0
+    }
+
+    #[cfg(feature = "bridge")]
+    #[inline(always)]
+    pub fn from_number(number: u8) -> Self {
+        Self(number % 64)
+    }
+
     #[inline(always)]
     pub fn alone(self) -> Contexts {
         Contexts(1 << self.0)

@@ -85,6 +85,12 @@ impl Allocation {
         member(&self.peers, pe)
     }
 
+    /// The bytes set aside, which may be more than were asked for.
+    #[cfg(feature = "bridge")]
+    pub fn capacity(&self) -> usize {
+        self.len
+    }
+
     /// This PE's copy.
     #[inline]
     pub fn address(&self) -> *mut u8 {

@@ -20,6 +20,7 @@ mod reduce;
 mod scan;
 mod symmetric;
 
+#[cfg(feature = "bridge")]
 pub(crate) use all_to_all::Spread;
 pub(crate) use buffers::Buffers;
 pub(crate) use parts::Parts;

@@ -1,0 +1,270 @@
+//! From a symmetric address, a context and a PE number to a place in that PE's mapping.
+//!
+//! The inlined path only compares with the bounds in [`QUICK`]. Whatever it does not accept goes to
+//! a called path, which explains a mistake or does the operation after all. The bounds are empty
+//! outside `shmem_init` and `shmem_finalize` and under `SHMEM_DEBUG`, so neither costs a test.
+
+use std::ffi::c_int;
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use symheap::bridge::{Peer, Place, Segment, Stream};
+
+use crate::contexts::Ctx;
+use crate::setup::{self, Library};
+use crate::teams::TeamHandle;
+use crate::{Routine, fail, memory};
+
+/// Written only by initialisation and finalisation, which the program orders with its other calls.
+#[repr(C, align(64))]
+struct Quick {
+    heap: AtomicUsize,
+    heap_len: AtomicUsize,
+    globals: AtomicUsize,
+    globals_len: AtomicUsize,
+    globals_offset: AtomicUsize,
+    peers: AtomicPtr<Peer>,
+    n_pes: AtomicUsize,
+}
+
+static QUICK: Quick = Quick {
+    heap: AtomicUsize::new(0),
+    heap_len: AtomicUsize::new(0),
+    globals: AtomicUsize::new(0),
+    globals_len: AtomicUsize::new(0),
+    globals_offset: AtomicUsize::new(0),
+    peers: AtomicPtr::new(ptr::null_mut()),
+    n_pes: AtomicUsize::new(0),
+};
+
+pub fn open(library: &Library) {
+    let (heap, globals, peers) = (
+        &library.core.heap,
+        &library.core.globals,
+        library.core.peers,
+    );
+    QUICK.heap.store(heap.addresses.start, Relaxed);
+    QUICK.globals.store(globals.addresses.start, Relaxed);
+    QUICK.globals_offset.store(globals.offset, Relaxed);
+    QUICK.peers.store(peers.as_ptr().cast_mut(), Relaxed);
+    QUICK.n_pes.store(peers.len(), Relaxed);
+    if !library.debug {
+        QUICK.heap_len.store(heap.addresses.len(), Relaxed);
+        QUICK.globals_len.store(globals.addresses.len(), Relaxed);
+    }
+}
+
+pub fn close() {
+    QUICK.heap_len.store(0, Relaxed);
+    QUICK.globals_len.store(0, Relaxed);
+}
+
+/// Memory that a routine names by a symmetric address.
+#[derive(Clone, Copy)]
+pub struct Span {
+    address: usize,
+    /// Not 0.
+    len: usize,
+    /// It is one atomically accessed value, so `address` must be a multiple of `len`.
+    is_word: bool,
+}
+
+impl Span {
+    #[inline(always)]
+    pub fn word<T>(at: *const T) -> Self {
+        Self {
+            address: at.addr(),
+            len: size_of::<T>(),
+            is_word: true,
+        }
+    }
+
+    #[inline(always)]
+    pub fn bytes<T>(at: *const T, len: usize) -> Self {
+        Self {
+            address: at.addr(),
+            len,
+            is_word: false,
+        }
+    }
+
+    /// The offset in the mapping, if the inlined path can tell.
+    #[inline(always)]
+    pub fn quick_offset(self) -> Option<usize> {
+        if self.is_word && !self.address.is_multiple_of(self.len) {
+            std::hint::cold_path();
+            return None;
+        }
+        // Segments are whole cache lines, so an aligned word that starts in one ends in it.
+        let fits = |at: usize, limit: usize| at < limit && (self.is_word || self.len <= limit - at);
+        // The heap is at offset 0.
+        let at = self.address.wrapping_sub(QUICK.heap.load(Relaxed));
+        if fits(at, QUICK.heap_len.load(Relaxed)) {
+            return Some(at);
+        }
+        let at = self.address.wrapping_sub(QUICK.globals.load(Relaxed));
+        fits(at, QUICK.globals_len.load(Relaxed)).then(|| at + QUICK.globals_offset.load(Relaxed))
+    }
+
+    /// The offset in the mapping. Ends the job if there is none.
+    #[inline]
+    pub fn offset(self, routine: Routine) -> usize {
+        self.quick_offset()
+            .unwrap_or_else(|| self.checked_offset(routine))
+    }
+
+    #[cold]
+    fn checked_offset(self, routine: Routine) -> usize {
+        let Self {
+            address,
+            len,
+            is_word,
+        } = self;
+        let library = setup::library(routine);
+        let Some((segment, name)) = segment_of(library, address) else {
+            if self.is_constant(routine) {
+                fail!(
+                    routine,
+                    "address {address:#x} is in the program's read-only data"
+                );
+            }
+            let [heap, globals] = [&library.core.heap, &library.core.globals].map(|s| &s.addresses);
+            fail!(
+                routine,
+                "address {address:#x} is not symmetric: it is neither in the symmetric heap \
+                 ({heap:#x?}) nor among the executable's global variables ({globals:#x?})"
+            );
+        };
+        let Range { start, end } = segment.addresses;
+        if len > end - address {
+            fail!(
+                routine,
+                "{len} bytes at {address:#x} run past the end of the {name} at {end:#x}"
+            );
+        }
+        if is_word && !address.is_multiple_of(len) {
+            fail!(
+                routine,
+                "address {address:#x} is not aligned to {len} bytes"
+            );
+        }
+        if library.debug && ptr::eq(segment, &library.core.heap) {
+            memory::check_within_object(routine, address, len);
+        }
+        segment.offset + (address - start)
+    }
+
+    /// Whether this is part of a `const` variable. Every PE has the same, so it is read locally.
+    pub fn is_constant(self, routine: Routine) -> bool {
+        let holds = |range: &Range<usize>| {
+            range.contains(&self.address) && self.len <= range.end - self.address
+        };
+        setup::library(routine).core.constants.iter().any(holds)
+    }
+
+    /// As [`offset`](Self::offset), for a read. There is none for a constant.
+    #[inline]
+    pub fn source_offset(self, routine: Routine) -> Option<usize> {
+        self.quick_offset()
+            .or_else(|| (!self.is_constant(routine)).then(|| self.checked_offset(routine)))
+    }
+}
+
+fn segment_of(library: &Library, address: usize) -> Option<(&Segment, &'static str)> {
+    let segments = [
+        (&library.core.heap, "symmetric heap"),
+        (&library.core.globals, "global variables"),
+    ];
+    segments
+        .into_iter()
+        .find(|(segment, _)| segment.addresses.contains(&address))
+}
+
+/// The size of `count` elements.
+#[inline(always)]
+pub fn size_of_many<T>(routine: Routine, count: usize) -> usize {
+    #[cold]
+    fn too_many(routine: Routine, count: usize, size: usize) -> ! {
+        fail!(
+            routine,
+            "{count} elements of {size} bytes are more than memory can hold"
+        )
+    }
+    count
+        .checked_mul(size_of::<T>())
+        .unwrap_or_else(|| too_many(routine, count, size_of::<T>()))
+}
+
+/// The place of `span` on `pe`, if the inlined path can tell.
+#[inline(always)]
+pub unsafe fn quick_place(ctx: Ctx, span: Span, pe: c_int) -> Option<Place> {
+    let offset = span.quick_offset()?;
+    if ctx != Ctx::DEFAULT {
+        // SAFETY: the crate's conditions.
+        let (peer, stream) = unsafe { ctx.quick_route(pe) }?;
+        return Some(peer.at(stream, offset));
+    }
+    let pe = pe as u32 as usize;
+    // SAFETY: `peers` points to `n_pes` peers, which live for ever.
+    let peer =
+        (pe < QUICK.n_pes.load(Relaxed)).then(|| unsafe { &*QUICK.peers.load(Relaxed).add(pe) })?;
+    Some(peer.at(Stream::DEFAULT, offset))
+}
+
+/// The place of `span` on `pe`. Ends the job if there is none.
+#[inline(never)]
+pub unsafe fn place(routine: Routine, ctx: Ctx, span: Span, pe: c_int) -> Place {
+    // SAFETY: the crate's conditions.
+    unsafe {
+        quick_place(ctx, span, pe).unwrap_or_else(|| {
+            let (peer, stream) = ctx.route(routine, pe);
+            peer.at(stream, span.offset(routine))
+        })
+    }
+}
+
+/// As [`place`], for a read. There is none for a constant, which the caller reads here.
+#[inline(never)]
+pub unsafe fn source_place(routine: Routine, ctx: Ctx, span: Span, pe: c_int) -> Option<Place> {
+    // SAFETY: the crate's conditions.
+    unsafe {
+        quick_place(ctx, span, pe).or_else(|| {
+            let (peer, stream) = ctx.route(routine, pe);
+            Some(peer.at(stream, span.source_offset(routine)?))
+        })
+    }
+}
+
+pub fn accessible(routine: Routine, address: *const u8, pe: c_int) -> c_int {
+    let symmetric = segment_of(setup::library(routine), address.addr()).is_some();
+    let readable = symmetric || Span::bytes(address, 1).is_constant(routine);
+    c_int::from(readable) & setup::pe_accessible(routine, pe)
+}
+
+pub unsafe fn ptr(routine: Routine, dest: *const u8, pe: c_int) -> *mut u8 {
+    // SAFETY: the handle is predefined.
+    unsafe { team_ptr(routine, TeamHandle::WORLD, dest, pe) }
+}
+
+pub unsafe fn team_ptr(routine: Routine, team: TeamHandle, dest: *const u8, pe: c_int) -> *mut u8 {
+    if team == TeamHandle::INVALID {
+        return ptr::null_mut();
+    }
+    let library = setup::library(routine);
+    // SAFETY: the crate's conditions.
+    let team = unsafe { team.get(routine) };
+    let peer = team.peer(routine, pe);
+    let found = match segment_of(library, dest.addr()) {
+        // A PE's own variables are mapped twice, and it knows them by their first address.
+        Some(_) if pe as usize == team.core.my_pe() => Some(dest.cast_mut()),
+        Some((segment, _)) => {
+            peer.address(segment.offset + (dest.addr() - segment.addresses.start))
+        }
+        None => Span::bytes(dest, 1)
+            .is_constant(routine)
+            .then_some(dest.cast_mut()),
+    };
+    found.unwrap_or(ptr::null_mut())
+}

@@ -1,0 +1,415 @@
+//! Collectives on teams.
+//!
+//! The core works on slices, which must not overlap. So a source that overlaps its destination is
+//! copied first, unless the core can work in place.
+
+#![allow(clippy::too_many_arguments, reason = "the specification's signatures")]
+
+use std::borrow::Cow;
+use std::ffi::c_int;
+use std::{ptr, slice};
+
+use bytemuck::Pod;
+use symheap::bridge::Scan;
+
+use crate::address::{Span, size_of_many};
+use crate::native::{Operator, Sum};
+use crate::strided::Blocks;
+use crate::teams::{Team, TeamHandle};
+use crate::{Routine, fail, setup};
+
+/// What a broadcast does to the root's own destination.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AtRoot {
+    Write,
+    Leave,
+}
+
+pub fn barrier_all(routine: Routine) {
+    setup::library(routine).world.core.barrier(routine);
+}
+
+pub fn sync_all(routine: Routine) {
+    setup::library(routine).world.core.sync(routine);
+}
+
+pub unsafe fn sync(routine: Routine, team: TeamHandle) -> c_int {
+    // SAFETY: the crate's conditions.
+    unsafe { team.get(routine) }.core.sync(routine);
+    0
+}
+
+/// Defines the routines that take a handle.
+macro_rules! by_handle {
+    ($($name:ident<$($parameters:ident),*>($($parameter:ident: $type:ty),*) => $on_team:ident($($extra:expr)?) $(where $operator:ident)?;)*) => {$(
+        #[inline(never)]
+        pub unsafe fn $name<$($parameters),*>(routine: Routine, team: TeamHandle, dest: *mut T, source: *const T, $($parameter: $type),*) -> c_int
+        where
+            T: Pod,
+            $($operator: Operator<T>,)?
+        {
+            // SAFETY: the crate's conditions.
+            unsafe { $on_team::<$($parameters),*>(routine, team.get(routine), dest, source, $($parameter,)* $($extra)?) };
+            0
+        }
+    )*};
+}
+
+by_handle! {
+    broadcast<T>(nelems: usize, root: c_int) => broadcast_on(AtRoot::Write);
+    collect<T>(nelems: usize) => collect_on();
+    fcollect<T>(nelems: usize) => fcollect_on();
+    alltoall<T>(nelems: usize) => alltoall_on();
+    alltoalls<T>(dst: isize, sst: isize, nelems: usize) => alltoalls_on();
+    reduce<T, O>(nreduce: usize) => reduce_on() where O;
+    inscan<T>(nelems: usize) => scan_on(Scan::Inclusive) where Sum;
+    exscan<T>(nelems: usize) => scan_on(Scan::Exclusive) where Sum;
+}
+
+/// Checks a destination of `count` elements. The program leaves it alone until the routine returns.
+#[inline]
+unsafe fn output<'a, T>(routine: Routine, dest: *mut T, count: usize) -> &'a mut [T] {
+    if count == 0 {
+        return &mut [];
+    }
+    let offset = Span::bytes(dest, size_of_many::<T>(routine, count)).offset(routine);
+    check_aligned(routine, dest);
+    // SAFETY: the memory is symmetric, so mapped, and the crate's conditions cover the rest.
+    unsafe { slice::from_raw_parts_mut(in_mapping(routine, offset), count) }
+}
+
+/// Checks a source of `count` elements, and copies it if it overlaps the `dest_count` at `dest`.
+#[inline]
+unsafe fn input<'a, T: Clone>(
+    routine: Routine,
+    source: *const T,
+    count: usize,
+    dest: *const T,
+    dest_count: usize,
+) -> Cow<'a, [T]> {
+    if count == 0 {
+        return Cow::Borrowed(&[]);
+    }
+    let offset = Span::bytes(source, size_of_many::<T>(routine, count)).source_offset(routine);
+    let start = offset.map_or(source, |offset| in_mapping(routine, offset));
+    check_aligned(routine, source);
+    // SAFETY: as in `output`.
+    let items = unsafe { slice::from_raw_parts(start, count) };
+    let overlaps = dest_count > 0
+        && dest < source.wrapping_add(count)
+        && source < dest.wrapping_add(dest_count);
+    if overlaps {
+        Cow::Owned(items.to_vec())
+    } else {
+        Cow::Borrowed(items)
+    }
+}
+
+/// A global variable has a second address in the PE's mapping. By that one the core knows that
+/// neighbours can reach it.
+#[inline]
+fn in_mapping<T>(routine: Routine, offset: usize) -> *mut T {
+    ptr::with_exposed_provenance_mut(setup::library(routine).core.heap.addresses.start + offset)
+}
+
+#[inline]
+fn check_aligned<T>(routine: Routine, buffer: *const T) {
+    if !buffer.is_aligned() {
+        fail!(
+            routine,
+            "address {buffer:p} is not aligned to {} bytes",
+            align_of::<T>()
+        );
+    }
+}
+
+/// `count` elements for each member.
+fn for_all(routine: Routine, team: &Team, count: usize) -> usize {
+    let n = team.peers.len();
+    count.checked_mul(n).unwrap_or_else(|| {
+        fail!(
+            routine,
+            "{count} elements for each of {n} PEs are more than memory can hold"
+        )
+    })
+}
+
+#[inline]
+pub unsafe fn broadcast_on<T>(
+    routine: Routine,
+    team: &Team,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+    root: c_int,
+    at_root: AtRoot,
+) {
+    // SAFETY: the crate's conditions.
+    unsafe {
+        broadcast_bytes(
+            routine,
+            team,
+            dest.cast(),
+            source.cast(),
+            size_of_many::<T>(routine, nelems),
+            root,
+            at_root,
+        )
+    }
+}
+
+#[inline(never)]
+unsafe fn broadcast_bytes(
+    routine: Routine,
+    team: &Team,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    root: c_int,
+    at_root: AtRoot,
+) {
+    let (root, n) = (root as usize, team.peers.len());
+    if root >= n {
+        fail!(
+            routine,
+            "root {} is out of range: the team has PEs 0 to {}",
+            root as c_int,
+            n - 1
+        );
+    }
+    // SAFETY: the crate's conditions; `input` copies what overlaps.
+    unsafe {
+        if root != team.core.my_pe() {
+            return team
+                .core
+                .receive_broadcast(routine, output(routine, dest, len), root);
+        }
+        let written = if at_root == AtRoot::Write && source != dest {
+            len
+        } else {
+            0
+        };
+        team.core.send_broadcast(
+            routine,
+            &input(routine, source, len, dest, written),
+            output(routine, dest, written),
+        );
+    }
+}
+
+#[inline]
+pub unsafe fn fcollect_on<T>(
+    routine: Routine,
+    team: &Team,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+) {
+    // SAFETY: the crate's conditions.
+    unsafe {
+        fcollect_bytes(
+            routine,
+            team,
+            dest.cast(),
+            source.cast(),
+            size_of_many::<T>(routine, nelems),
+        )
+    }
+}
+
+#[inline(never)]
+unsafe fn fcollect_bytes(
+    routine: Routine,
+    team: &Team,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+) {
+    let total = for_all(routine, team, len);
+    // SAFETY: the crate's conditions; `input` copies what overlaps.
+    unsafe {
+        team.core.allgather(
+            routine,
+            &input(routine, source, len, dest, total),
+            output(routine, dest, total),
+        )
+    }
+}
+
+#[inline]
+pub unsafe fn collect_on<T>(
+    routine: Routine,
+    team: &Team,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+) {
+    // SAFETY: the crate's conditions.
+    unsafe {
+        collect_bytes(
+            routine,
+            team,
+            dest.cast(),
+            source.cast(),
+            size_of_many::<T>(routine, nelems),
+        )
+    }
+}
+
+#[inline(never)]
+unsafe fn collect_bytes(
+    routine: Routine,
+    team: &Team,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+) {
+    let lens = team.core.lengths(routine, len);
+    let total = lens
+        .iter()
+        .fold(0, |total: usize, &len| total.saturating_add(len));
+    // SAFETY: the crate's conditions; `input` copies what overlaps.
+    unsafe {
+        team.core.allgather_varying(
+            routine,
+            &input(routine, source, len, dest, total),
+            output(routine, dest, total),
+            &lens,
+        )
+    }
+}
+
+#[inline]
+pub unsafe fn alltoall_on<T>(
+    routine: Routine,
+    team: &Team,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+) {
+    // SAFETY: the crate's conditions.
+    unsafe {
+        alltoall_bytes(
+            routine,
+            team,
+            dest.cast(),
+            source.cast(),
+            size_of_many::<T>(routine, nelems),
+        )
+    }
+}
+
+#[inline(never)]
+unsafe fn alltoall_bytes(
+    routine: Routine,
+    team: &Team,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+) {
+    let total = for_all(routine, team, len);
+    // SAFETY: the crate's conditions; `input` copies what overlaps.
+    unsafe {
+        team.core.alltoall(
+            routine,
+            &input(routine, source, total, dest, total),
+            output(routine, dest, total),
+        )
+    }
+}
+
+/// The elements between strided ones may be in use, so no slice may cover them: the data is packed.
+#[inline(never)]
+pub unsafe fn alltoalls_on<T: Pod>(
+    routine: Routine,
+    team: &Team,
+    dest: *mut T,
+    source: *const T,
+    dst: isize,
+    sst: isize,
+    nelems: usize,
+) {
+    if nelems == 0 || (dst, sst) == (1, 1) {
+        // SAFETY: the crate's conditions.
+        return unsafe { alltoall_on(routine, team, dest, source, nelems) };
+    }
+    if dst < 1 || sst < 1 {
+        fail!(
+            routine,
+            "the strides dst {dst} and sst {sst} must be at least 1"
+        );
+    }
+    let count = for_all(routine, team, nelems);
+    let (to, from) = (
+        Blocks::new(routine, dest, dst, 1, count),
+        Blocks::new(routine, source, sst, 1, count),
+    );
+    to.span().0.offset(routine);
+    from.span().0.source_offset(routine);
+    // SAFETY: the element has been checked.
+    let packed: Vec<T> = (0..count)
+        .map(|index| unsafe { from.block(index).cast::<T>().read_unaligned() })
+        .collect();
+    let mut received = vec![T::zeroed(); count];
+    team.core.alltoall(
+        routine,
+        bytemuck::cast_slice(&packed),
+        bytemuck::cast_slice_mut(&mut received),
+    );
+    for (index, value) in received.into_iter().enumerate() {
+        // SAFETY: the element has been checked.
+        unsafe { to.block(index).cast::<T>().write_unaligned(value) };
+    }
+}
+
+/// Runs `collective` on the destination, and on the source unless that is the same buffer.
+#[inline]
+unsafe fn combining<T: Pod>(
+    routine: Routine,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    collective: impl FnOnce(Option<&[T]>, &mut [T]),
+) {
+    // SAFETY: the crate's conditions; `input` copies what overlaps.
+    unsafe {
+        let source = (source != dest).then(|| input(routine, source, count, dest, count));
+        collective(source.as_deref(), output(routine, dest, count));
+    }
+}
+
+#[inline(never)]
+pub unsafe fn reduce_on<T: Pod, O: Operator<T>>(
+    routine: Routine,
+    team: &Team,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+) {
+    // SAFETY: the crate's conditions.
+    unsafe {
+        combining(routine, dest, source, count, |source, dest| {
+            team.core.reduce(routine, source, dest, O::get())
+        })
+    }
+}
+
+#[inline(never)]
+unsafe fn scan_on<T: Pod>(
+    routine: Routine,
+    team: &Team,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    scan: Scan,
+) where
+    Sum: Operator<T>,
+{
+    let sum = <Sum as Operator<T>>::get();
+    // SAFETY: the crate's conditions.
+    unsafe {
+        combining(routine, dest, source, count, |source, dest| {
+            team.core.scan(routine, source, dest, sum, scan)
+        })
+    }
+}

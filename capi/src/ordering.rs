@@ -1,0 +1,67 @@
+//! Ordering, completion and locks.
+
+use std::ffi::c_int;
+
+use symheap::bridge::{self, Stream};
+
+use crate::address::Span;
+use crate::contexts::Ctx;
+use crate::rma::check_local;
+use crate::{Routine, setup};
+
+#[inline]
+pub unsafe fn fence(routine: Routine, ctx: Ctx) {
+    if ctx != Ctx::INVALID {
+        // SAFETY: the crate's conditions.
+        unsafe { ctx.stream(routine) }.fence();
+    }
+}
+
+#[inline]
+pub unsafe fn quiet(routine: Routine, ctx: Ctx) {
+    if ctx != Ctx::INVALID {
+        // SAFETY: the crate's conditions.
+        unsafe { ctx.stream(routine) }.quiet();
+    }
+}
+
+pub unsafe fn pe_quiet(routine: Routine, ctx: Ctx, pes: *const c_int, count: usize) {
+    if ctx == Ctx::INVALID || count == 0 {
+        return;
+    }
+    check_local(routine, "target_pes", pes);
+    // SAFETY: the crate's conditions.
+    unsafe {
+        let peers = (0..count).map(|index| ctx.route(routine, pes.add(index).read()).0);
+        ctx.stream(routine).quiet_towards(peers);
+    }
+}
+
+unsafe fn lock_at(routine: Routine, lock: *mut i64) -> bridge::Lock {
+    let offset = Span::word(lock).offset(routine);
+    // Spreads locks over the PEs. Every PE computes the same home from the offset.
+    let peers = &setup::library(routine).world.peers;
+    let home = peers[offset / size_of::<i64>() % peers.len()];
+    // SAFETY: the address has been checked, and the program uses the word for nothing else.
+    unsafe { bridge::Lock::at(home.at(Stream::DEFAULT, offset)) }
+}
+
+pub unsafe fn set_lock(routine: Routine, lock: *mut i64) {
+    // SAFETY: the crate's conditions.
+    unsafe { lock_at(routine, lock) }.acquire(routine);
+}
+
+pub unsafe fn test_lock(routine: Routine, lock: *mut i64) -> c_int {
+    // SAFETY: the crate's conditions.
+    c_int::from(!unsafe { lock_at(routine, lock) }.try_acquire())
+}
+
+pub unsafe fn clear_lock(routine: Routine, lock: *mut i64) {
+    // SAFETY: the crate's conditions.
+    unsafe { lock_at(routine, lock) }.release();
+}
+
+/// The cache routines served machines without coherent caches. There is nothing for them to do.
+pub fn cache(_: Routine) {}
+
+pub fn cache_line(_: Routine, _: *mut u8) {}

@@ -1,0 +1,181 @@
+//! Contiguous puts and gets, and puts with a signal.
+
+use std::ffi::c_int;
+
+use bytemuck::Pod;
+use symheap::bridge::{Op, Place};
+
+use crate::address::{Span, place, quick_place, size_of_many, source_place};
+use crate::contexts::Ctx;
+use crate::{Routine, fail};
+
+const SIGNAL_SET: c_int = 0;
+const SIGNAL_ADD: c_int = 1;
+
+#[inline]
+pub unsafe fn p<T: Pod>(routine: Routine, ctx: Ctx, dest: *mut T, value: T, pe: c_int) {
+    #[cold]
+    #[inline(never)]
+    unsafe fn called<T>(dest: *mut T, value: T, pe: c_int, ctx: Ctx, routine: Routine) {
+        // SAFETY: the crate's conditions.
+        unsafe { put(routine, ctx, dest, &value, 1, pe) }
+    }
+    // SAFETY: the crate's conditions; the place is an aligned `T`.
+    unsafe {
+        match quick_place(ctx, Span::word(dest), pe) {
+            Some(place) => place.store(value),
+            None => called(dest, value, pe, ctx, routine),
+        }
+    }
+}
+
+#[inline]
+pub unsafe fn g<T: Pod>(routine: Routine, ctx: Ctx, source: *const T, pe: c_int) -> T {
+    #[cold]
+    #[inline(never)]
+    unsafe fn called<T: Pod>(source: *const T, pe: c_int, ctx: Ctx, routine: Routine) -> T {
+        let mut value = T::zeroed();
+        // SAFETY: the crate's conditions.
+        unsafe { get(routine, ctx, &mut value, source, 1, pe) };
+        value
+    }
+    // SAFETY: the crate's conditions; the place is an aligned `T`.
+    unsafe {
+        match quick_place(ctx, Span::word(source), pe) {
+            Some(place) => place.load(),
+            None => called(source, pe, ctx, routine),
+        }
+    }
+}
+
+/// Defines a typed transfer as a call to one that counts bytes, which all types share.
+macro_rules! transfers {
+    ($($name:ident => $untyped:ident, $blocking:literal;)*) => {$(
+        #[inline]
+        pub unsafe fn $name<T>(routine: Routine, ctx: Ctx, dest: *mut T, source: *const T, nelems: usize, pe: c_int) {
+            let len = size_of_many::<T>(routine, nelems);
+            // SAFETY: the crate's conditions.
+            unsafe { $untyped::<$blocking>(dest.cast(), source.cast(), len, pe, ctx, routine) }
+        }
+    )*};
+}
+
+transfers! {
+    put => put_bytes, true;
+    put_nbi => put_bytes, false;
+    get => get_bytes, true;
+    get_nbi => get_bytes, false;
+}
+
+#[inline(never)]
+unsafe fn put_bytes<const BLOCKING: bool>(
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    pe: c_int,
+    ctx: Ctx,
+    routine: Routine,
+) {
+    // SAFETY: the crate's conditions; the place holds `len` bytes.
+    unsafe {
+        if len == 0 {
+            ctx.route(routine, pe);
+            return;
+        }
+        check_local(routine, "source", source);
+        let span = Span::bytes(dest, len);
+        let place = quick_place(ctx, span, pe).unwrap_or_else(|| place(routine, ctx, span, pe));
+        // One word goes as one store, since programs wait on such words.
+        match len {
+            8 if dest.addr().is_multiple_of(8) => {
+                place.store(source.cast::<u64>().read_unaligned())
+            }
+            4 if dest.addr().is_multiple_of(4) => {
+                place.store(source.cast::<u32>().read_unaligned())
+            }
+            _ if BLOCKING => place.put(source, len),
+            _ => place.start_put(source, len),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn get_bytes<const BLOCKING: bool>(
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    pe: c_int,
+    ctx: Ctx,
+    routine: Routine,
+) {
+    // SAFETY: the crate's conditions; the place holds `len` bytes.
+    unsafe {
+        if len == 0 {
+            ctx.route(routine, pe);
+            return;
+        }
+        check_local(routine, "dest", dest);
+        let span = Span::bytes(source, len);
+        match quick_place(ctx, span, pe).or_else(|| source_place(routine, ctx, span, pe)) {
+            Some(place) if BLOCKING => place.get(dest, len),
+            Some(place) => place.start_get(dest, len),
+            None => dest.copy_from(source, len),
+        }
+    }
+}
+
+/// Ends the job if a local buffer is null, which is all that can be known about it.
+#[inline(always)]
+pub fn check_local<T>(routine: Routine, name: &'static str, buffer: *const T) {
+    #[cold]
+    fn is_null(routine: Routine, name: &str) -> ! {
+        fail!(routine, "`{name}` is a null pointer")
+    }
+    if buffer.is_null() {
+        is_null(routine, name);
+    }
+}
+
+macro_rules! signalling {
+    ($($name:ident => $put:ident;)*) => {$(
+        #[inline(never)]
+        #[allow(clippy::too_many_arguments, reason = "the specification's signature")]
+        pub unsafe fn $name<T>(
+            routine: Routine, ctx: Ctx, dest: *mut T, source: *const T, nelems: usize,
+            sig_addr: *mut u64, signal: u64, sig_op: c_int, pe: c_int,
+        ) {
+            // SAFETY: the crate's conditions. An atomic operation follows the thread's earlier puts.
+            unsafe {
+                let (word, op) = signal_word(routine, ctx, sig_addr, sig_op, pe);
+                $put(routine, ctx, dest, source, nelems, pe);
+                word.apply(op, signal);
+                word.hurry();
+            }
+        }
+    )*};
+}
+
+signalling! {
+    put_signal => put;
+    put_signal_nbi => put_nbi;
+}
+
+#[inline]
+unsafe fn signal_word(
+    routine: Routine,
+    ctx: Ctx,
+    sig_addr: *mut u64,
+    sig_op: c_int,
+    pe: c_int,
+) -> (Place, Op) {
+    let op = match sig_op {
+        SIGNAL_SET => Op::Write,
+        SIGNAL_ADD => Op::Sum,
+        _ => fail!(
+            routine,
+            "sig_op {sig_op} is neither SHMEM_SIGNAL_SET nor SHMEM_SIGNAL_ADD"
+        ),
+    };
+    // SAFETY: the crate's conditions.
+    (unsafe { place(routine, ctx, Span::word(sig_addr), pe) }, op)
+}

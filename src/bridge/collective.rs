@@ -1,0 +1,125 @@
+//! Collectives that move or combine data. Each takes the name of the C routine that it serves.
+
+use bytemuck::Pod;
+
+use super::Team;
+use crate::op::{ReduceOp, kernel};
+use crate::team::Origin::Routine;
+use crate::team::{self, Buffers, Parts, Spread};
+
+/// Whether a member's own value is part of the result of a scan.
+#[derive(Clone, Copy)]
+pub enum Scan {
+    /// It is.
+    Inclusive,
+    /// It is not, and member 0 gets zeros.
+    Exclusive,
+}
+
+/// With no source, the input is in the destination.
+#[inline]
+fn buffers<'a, T: Pod>(source: Option<&'a [T]>, dest: &'a mut [T]) -> Buffers<'a> {
+    match source {
+        Some(source) => Buffers::apart(source, dest),
+        None => Buffers::in_place(dest),
+    }
+}
+
+impl Team {
+    /// The root's side of a broadcast. `dest` gets a copy too, unless it is empty.
+    #[inline]
+    pub fn send_broadcast(&self, routine: &'static str, source: &[u8], dest: &mut [u8]) {
+        self.0
+            .broadcast_bytes(Buffers::apart(source, dest), self.my_pe(), Routine(routine));
+    }
+
+    /// The other members' side of a broadcast.
+    #[inline]
+    pub fn receive_broadcast(&self, routine: &'static str, dest: &mut [u8], root: usize) {
+        self.0
+            .broadcast_bytes(Buffers::in_place(dest), root, Routine(routine));
+    }
+
+    /// Joins equally long sources in `dest`, which holds exactly them.
+    #[inline]
+    pub fn allgather(&self, routine: &'static str, source: &[u8], dest: &mut [u8]) {
+        self.0.allgather_bytes(
+            Buffers::apart(source, dest),
+            &Parts::Equal(source.len()),
+            Routine(routine),
+        );
+    }
+
+    /// Every member's `len`, by rank.
+    pub fn lengths(&self, routine: &'static str, len: usize) -> Vec<usize> {
+        // As varying parts, so that it never matches another member's allgather of one word.
+        let mut all = vec![0; self.0.n_pes()];
+        let parts = vec![size_of::<usize>(); all.len()];
+        self.allgather_varying(
+            routine,
+            &len.to_ne_bytes(),
+            bytemuck::cast_slice_mut(&mut all),
+            &parts,
+        );
+        all
+    }
+
+    /// Joins sources of the lengths `lens` in `dest`, which holds exactly them.
+    pub fn allgather_varying(
+        &self,
+        routine: &'static str,
+        source: &[u8],
+        dest: &mut [u8],
+        lens: &[usize],
+    ) {
+        self.0.allgather_bytes(
+            Buffers::apart(source, dest),
+            &Parts::varying(lens, 1),
+            Routine(routine),
+        );
+    }
+
+    /// Exchanges the equal parts of two equally long buffers.
+    #[inline]
+    pub fn alltoall(&self, routine: &'static str, source: &[u8], dest: &mut [u8]) {
+        let parts = Parts::Equal(source.len() / self.0.n_pes());
+        let both = Spread {
+            parts: &parts,
+            size: 1,
+            stride: 1,
+        };
+        self.0
+            .all_to_all_bytes(Buffers::apart(source, dest), &both, &both, Routine(routine));
+    }
+
+    /// Combines all members' sources in `dest`, or works in place if there is none.
+    #[inline]
+    pub fn reduce<T: Pod>(
+        &self,
+        routine: &'static str,
+        source: Option<&[T]>,
+        dest: &mut [T],
+        op: impl ReduceOp<T>,
+    ) {
+        self.0
+            .reduce_bytes(buffers(source, dest), &kernel(op), Routine(routine));
+    }
+
+    /// As [`reduce`](Self::reduce), over the members up to this one.
+    #[inline]
+    pub fn scan<T: Pod>(
+        &self,
+        routine: &'static str,
+        source: Option<&[T]>,
+        dest: &mut [T],
+        op: impl ReduceOp<T>,
+        scan: Scan,
+    ) {
+        let scan = match scan {
+            Scan::Inclusive => team::Scan::Inclusive,
+            Scan::Exclusive => team::Scan::Exclusive,
+        };
+        self.0
+            .scan_bytes(buffers(source, dest), scan, &kernel(op), Routine(routine));
+    }
+}

@@ -1,0 +1,163 @@
+//! Teams and their objects. Each collective takes the name of the C routine that it serves.
+
+use super::Peer;
+use crate::team::{Allocation, Call, Contents, Demand, Kind, Origin};
+use crate::transport::{self, Contexts};
+use crate::{ErrorKind, Result};
+
+/// A team. Dropping it is local.
+#[derive(Clone, PartialEq)]
+pub struct Team(pub(super) crate::Team);
+
+/// This PE's hold on a symmetric object. Dropping it is local.
+pub struct Object(Allocation);
+
+impl Team {
+    /// This PE's rank.
+    #[inline]
+    pub fn my_pe(&self) -> usize {
+        self.0.my_pe()
+    }
+
+    /// The members, by rank.
+    pub fn peers(&self) -> impl Iterator<Item = &'static Peer> {
+        (0..self.0.n_pes()).map(|pe| Peer::wrap(self.0.peer(pe)))
+    }
+
+    /// The rank of `peer`, if it is a member.
+    pub fn rank_of(&self, peer: &Peer) -> Option<usize> {
+        self.0.team_pe(peer.world_pe())
+    }
+
+    /// See [`crate::Team::split_strided`].
+    pub fn split_strided(
+        &self,
+        routine: &'static str,
+        start: usize,
+        stride: isize,
+        size: usize,
+    ) -> Result<Option<Self>> {
+        Ok(self
+            .0
+            .split_strided_from(start, stride, size, Origin::Routine(routine))?
+            .map(Self))
+    }
+
+    /// See [`crate::Team::split_2d`].
+    pub fn split_2d(&self, routine: &'static str, columns: usize) -> Result<(Self, Self)> {
+        let (row, column) = self.0.split_2d_from(columns, Origin::Routine(routine))?;
+        Ok((Self(row), Self(column)))
+    }
+
+    /// See [`crate::Team::split_host`].
+    pub fn split_host(&self) -> Result<Self> {
+        self.0.split_host().map(Self)
+    }
+
+    /// See [`crate::Team::subteam`].
+    pub fn subteam(&self, routine: &'static str, pes: &[usize]) -> Result<Self> {
+        self.0.subteam_from(pes, Origin::Routine(routine)).map(Self)
+    }
+
+    /// Completes this PE's operations, and waits for all members to do so.
+    #[inline]
+    pub fn barrier(&self, routine: &'static str) {
+        self.quiet_and_meet(Call::new(Kind::Barrier, Origin::Routine(routine)));
+    }
+
+    /// Waits for all members.
+    #[inline]
+    pub fn sync(&self, routine: &'static str) {
+        self.0.meet(Call::new(Kind::Sync, Origin::Routine(routine)));
+    }
+
+    /// A barrier that matches only itself, for an interface's end. The runtime stays up.
+    pub fn finalize(&self, routine: &'static str) {
+        // The detail tells it from the runtime's own end, after which a PE is gone.
+        self.quiet_and_meet(Call::new(Kind::Finalize, Origin::Routine(routine)).detail(1));
+    }
+
+    #[inline]
+    fn quiet_and_meet(&self, call: Call) {
+        transport::quiet_network(Contexts::ALL);
+        self.0.meet(call);
+    }
+
+    /// Allocates `count` elements of `size` bytes; it is also a barrier. If members ask for different
+    /// sizes, all get the largest, and `if_unequal` is told of it.
+    pub fn allocate(
+        &self,
+        routine: &'static str,
+        [count, size]: [usize; 2],
+        align: usize,
+        zeroed: bool,
+        if_unequal: &dyn Fn(&str),
+    ) -> Result<Object> {
+        let contents = if zeroed {
+            Contents::Zeros
+        } else {
+            Contents::Anything
+        };
+        let demand = Demand {
+            count,
+            size,
+            align,
+            contents,
+            if_unequal: Some(if_unequal),
+        };
+        self.0
+            .allocate(demand, Origin::Routine(routine))
+            .map(Object)
+    }
+}
+
+impl Object {
+    /// This PE's copy.
+    pub fn address(&self) -> *mut u8 {
+        self.0.address()
+    }
+
+    /// The bytes set aside, which may be more than were asked for.
+    pub fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
+    /// Whether `team` allocated it.
+    pub fn belongs_to(&self, team: &Team) -> bool {
+        *self.0.team() == team.0
+    }
+
+    /// Changes the size, in place if possible, and keeps the first `kept` bytes. Unequal sizes are
+    /// treated as in [`Team::allocate`]. After an error the object is as it was.
+    pub fn resize(
+        &mut self,
+        routine: &'static str,
+        kept: usize,
+        size: usize,
+        if_unequal: &dyn Fn(&str),
+    ) -> Result<()> {
+        let origin = Origin::Routine(routine);
+        match self.0.resize(kept, size, 1, origin) {
+            Err(error) if error.kind() == ErrorKind::Mismatch => {
+                if_unequal(&error.to_string());
+                let mut largest = [size];
+                self.0
+                    .team()
+                    .collective(Call::new(Kind::Resize, origin), |collective| {
+                        collective.round(&mut largest, |ours, theirs| {
+                            ours[0] = ours[0].max(theirs[0])
+                        });
+                    });
+                self.0.resize(kept, largest[0], 1, origin)
+            }
+            result => result,
+        }
+    }
+
+    /// A barrier in which all members must name this object, and then the end of it.
+    pub fn free(self, routine: &'static str) {
+        let call = Call::new(Kind::Free, Origin::Routine(routine)).with([self.0.offset().0, 0]);
+        transport::quiet_network(Contexts::ALL);
+        self.0.team().meet(call);
+    }
+}
