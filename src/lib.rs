@@ -33,6 +33,7 @@
 //! - [`Remote`] and [`RemoteSlice`] are views of one PE's copy, with put, get, atomics and waits.
 //! - [`scope`] holds non-blocking operations, and a [phase](Team::phase) gives plain slices.
 //! - [`message`] has two-sided send and receive.
+//! - [`Global`] runs batches of scattered operations, and a [`Mailbox`] sends items to their owners.
 //! - [`testing`] runs multi-PE tests under `cargo test`.
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
@@ -45,6 +46,7 @@ pub mod bridge;
 mod config;
 mod error;
 mod heap;
+mod irregular;
 mod job;
 mod launch;
 pub mod message;
@@ -60,6 +62,7 @@ pub mod testing;
 mod transport;
 
 pub use error::{Error, ErrorKind, Result};
+pub use irregular::{Distribution, Global, Mailbox, Outbox};
 pub use runtime::{World, init};
 pub use sym::{
     Access, Cmp, Comparands, Context, Exclusive, Loan, ReadOnly, ReadWrite, Remote, RemoteBlocks,
@@ -71,7 +74,7 @@ pub use {bytemuck, num_complex};
 /// What most programs need: `use symheap::prelude::*`.
 pub mod prelude {
     pub use crate::op::{And, Max, Min, Or, Product, Sum, Xor};
-    pub use crate::{Cmp, Signal, SymBox, SymSlice, Team, World};
+    pub use crate::{Cmp, Distribution, Signal, SymBox, SymSlice, Team, World};
 }
 
 /// What the `symheap` command and the project's tests need of the library. It may change in any release.

@@ -24,7 +24,7 @@ pub struct SymBox<T> {
 /// a plain slice inside a phase. Dropping it is local and never blocks; the memory is reused once
 /// every member has dropped its handle.
 pub struct SymSlice<T> {
-    pub(super) object: Allocation,
+    pub(crate) object: Allocation,
     len: usize,
     element: PhantomData<fn() -> T>,
 }

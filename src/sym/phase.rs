@@ -23,7 +23,7 @@ pub struct Shared<'a, T: Pod>(&'a mut SymSlice<T>);
 
 /// A slice inside a shared phase, where no PE can write to it. It dereferences to this PE's copy.
 #[derive(Clone, Copy, Debug)]
-pub struct SharedView<'a, T: Pod>(&'a SymSlice<T>);
+pub struct SharedView<'a, T: Pod>(pub(crate) &'a SymSlice<T>);
 
 impl<'a, T: Pod> SharedView<'a, T> {
     /// The copy of member `pe`, for reading.

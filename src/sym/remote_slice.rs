@@ -62,6 +62,19 @@ impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
         }
     }
 
+    /// The same elements, for a view whose own access has been established.
+    #[inline(always)]
+    pub(crate) fn with_access<B: Access>(self) -> RemoteSlice<'a, T, B> {
+        RemoteSlice::new(self.place, self.len)
+    }
+
+    /// Panics if the elements cannot take atomic operations.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn check_atomics(self) {
+        self.place.for_atomics::<T>();
+    }
+
     /// The number of elements.
     #[inline(always)]
     pub fn len(self) -> usize {

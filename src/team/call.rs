@@ -26,6 +26,7 @@ kinds! {
     Resize: "resize", "object at offset";
     EnterPhase: "the start of a phase", "first object at offset", "objects";
     LeavePhase: "the end of a phase", "first object at offset", "objects";
+    Exchange: "a mailbox's exchange", "object at offset", "item bytes";
     Split: "split";
     SplitStrided: "split_strided", "start", "size";
     Split2d: "split_2d", "columns";

@@ -181,6 +181,12 @@ impl Team {
         transport::get().poll();
     }
 
+    /// By rank.
+    #[inline]
+    pub(crate) fn peers(&self) -> &[&'static Peer] {
+        &self.0.peers
+    }
+
     pub(crate) fn id(&self) -> u64 {
         self.0.id
     }

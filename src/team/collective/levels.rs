@@ -55,7 +55,7 @@ impl Collective<'_> {
 }
 
 impl Team {
-    pub(super) fn is_on_one_host(&self) -> bool {
+    pub(crate) fn is_on_one_host(&self) -> bool {
         self.0.hosts.leaders.len() == 1
     }
 

@@ -1,0 +1,179 @@
+//! What a batch can do to an element: get it, put it, or apply an atomic operation.
+
+use crate::heap::atomic::{Op, Scalar};
+use crate::heap::{Offset, raw};
+use crate::op::{Atomic, AtomicOp};
+use crate::transport::{self, Batch, Completion, Ctx, Operands, Peer};
+use bytemuck::{Pod, bytes_of, cast_slice};
+
+/// Elements of one PE's array, and an operand for each.
+pub(in crate::irregular) struct Part<'a, V> {
+    pub peer: &'a Peer,
+    pub array: Offset,
+    pub indices: &'a [u32],
+    pub operands: &'a [V],
+}
+
+/// # Safety
+/// Both methods have the conditions of [`Peer`]'s operations, for each element.
+pub(in crate::irregular) trait Action<T>: Copy {
+    type Operand: Pod;
+    const FETCHES: bool;
+
+    /// Returns anything if the action does not fetch.
+    unsafe fn one(self, peer: &Peer, at: Offset, operand: Self::Operand) -> T;
+
+    /// Starts on a part, whose slices may be reused on return. `results` is null if the action
+    /// does not fetch, and otherwise has room for the part until `done`.
+    unsafe fn many(self, part: Part<Self::Operand>, results: *mut T, done: &Completion);
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::irregular) struct Get;
+
+#[derive(Clone, Copy)]
+pub(in crate::irregular) struct Put;
+
+#[derive(Clone, Copy)]
+pub(in crate::irregular) struct Apply<O, const FETCHES: bool>(pub O);
+
+/// Evaluates `$word` with `$w` as the integer of `T`'s size, if there is one and `$buffer` is
+/// aligned for it, and otherwise `$other`. An object's start is aligned for any integer.
+macro_rules! as_word {
+    ($buffer:expr, $w:ident => $word:expr, _ => $other:expr) => {
+        as_word!(@ $buffer, $w, $word, $other, 1 u8, 2 u16, 4 u32, 8 u64)
+    };
+    (@ $buffer:expr, $w:ident, $word:expr, $other:expr, $($size:literal $type:ty),*) => {
+        match size_of::<T>() {
+            $($size if $buffer.cast::<$type>().is_aligned() => {
+                type $w = $type;
+                $word
+            })*
+            _ => $other,
+        }
+    };
+}
+
+impl<V> Part<'_, V> {
+    /// Its conditions are those of [`Action::many`].
+    #[inline]
+    unsafe fn start<W: Scalar>(
+        &self,
+        op: Op,
+        operands: Operands<W>,
+        compare: W,
+        results: *mut W,
+        done: &Completion,
+    ) {
+        let batch = Batch {
+            op,
+            count: self.indices.len(),
+            indices: Some(self.indices),
+            operands,
+            compare,
+        };
+        // SAFETY: the caller's conditions.
+        unsafe {
+            self.peer
+                .batch(Ctx::DEFAULT, self.array, &batch, results, Some(done))
+        }
+    }
+
+    /// Visits the place of each element, for those that no integer can stand for.
+    #[inline]
+    fn each<T>(&self, mut visit: impl FnMut(usize, Offset)) {
+        let place = |index: u32| self.array + index as usize * size_of::<T>();
+        for (position, &index) in self.indices.iter().enumerate() {
+            let later = self.indices.get(position + super::AHEAD);
+            if let Some(address) = later.and_then(|&later| self.peer.address(place(later))) {
+                raw::prefetch(address.as_ptr());
+            }
+            visit(position, place(index));
+        }
+    }
+}
+
+/// Counting and marking use one operand throughout, which then travels once.
+#[inline]
+fn condensed<W: Pod>(operands: &[W]) -> Operands<'_, W> {
+    match operands {
+        [first, rest @ ..] if cast_slice::<_, u8>(rest) == cast_slice(&operands[..rest.len()]) => {
+            Operands::Same(*first)
+        }
+        _ => Operands::Each(operands),
+    }
+}
+
+impl<T: Pod> Action<T> for Get {
+    type Operand = ();
+    const FETCHES: bool = true;
+
+    #[inline(always)]
+    unsafe fn one(self, peer: &Peer, at: Offset, (): ()) -> T {
+        // SAFETY: the trait's conditions.
+        unsafe { peer.load(Ctx::DEFAULT, at) }
+    }
+
+    unsafe fn many(self, part: Part<()>, results: *mut T, done: &Completion) {
+        // SAFETY: the trait's conditions.
+        unsafe {
+            as_word!(results, W => part.start::<W>(Op::Read, Operands::Same(0), 0, results.cast(), done),
+            _ => part.each::<T>(|position, at| {
+                let to = results.add(position).cast();
+                part.peer.get_nb(Ctx::DEFAULT, at, to, size_of::<T>(), Some(done));
+            }))
+        }
+    }
+}
+
+impl<T: Pod> Action<T> for Put {
+    type Operand = T;
+    const FETCHES: bool = false;
+
+    #[inline(always)]
+    unsafe fn one(self, peer: &Peer, at: Offset, value: T) -> T {
+        // SAFETY: the trait's conditions.
+        unsafe { peer.store(Ctx::DEFAULT, at, value) };
+        value
+    }
+
+    unsafe fn many(self, part: Part<T>, results: *mut T, done: &Completion) {
+        let values = part.operands;
+        // SAFETY: the trait's conditions.
+        unsafe {
+            as_word!(values.as_ptr(),
+            W => part.start::<W>(Op::Write, condensed(cast_slice(values)), 0, results.cast(), done),
+            _ => part.each::<T>(|position, at| {
+                let bytes = bytes_of(&values[position]);
+                part.peer.put(Ctx::DEFAULT, at, bytes.as_ptr(), bytes.len());
+                // Bulk puts to one element could pass each other.
+                if bytes.len() > 256 {
+                    transport::fence();
+                }
+            }))
+        }
+    }
+}
+
+impl<T: Atomic, O: AtomicOp<T>, const FETCHES: bool> Action<T> for Apply<O, FETCHES> {
+    type Operand = T;
+    const FETCHES: bool = FETCHES;
+
+    #[inline(always)]
+    unsafe fn one(self, peer: &Peer, at: Offset, operand: T) -> T {
+        // SAFETY: the trait's conditions.
+        unsafe {
+            if FETCHES {
+                return peer.fetch(Ctx::DEFAULT, at, O::OP, operand, self.0.compare());
+            }
+            peer.apply(Ctx::DEFAULT, at, O::OP, operand, self.0.compare());
+        }
+        operand
+    }
+
+    unsafe fn many(self, part: Part<T>, results: *mut T, done: &Completion) {
+        let operands = condensed(part.operands);
+        // SAFETY: the trait's conditions.
+        unsafe { part.start(O::OP, operands, self.0.compare(), results, done) }
+    }
+}

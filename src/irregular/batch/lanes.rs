@@ -1,0 +1,185 @@
+//! Sorts a batch's items by owner, and puts what comes back into the caller's order.
+//!
+//! Indices travel as 32 bits, so there is a lane for each member and each 2³² elements of its
+//! slice. A full lane leaves at once, and sorting goes on while a few are in flight.
+
+use super::Array;
+use super::action::{Action, Part};
+use crate::transport::{self, Completion};
+use bytemuck::{Pod, Zeroable};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+/// The bytes of elements in all lanes together, unless that leaves a lane too few.
+const ALL_LANES: usize = 512 << 10;
+const LANE: std::ops::RangeInclusive<usize> = 2 << 10..=64 << 10;
+/// A lane starts with room for this many items, so that a short batch costs little.
+const FIRST_ROOM: usize = 32;
+/// The bytes of results that may be in flight.
+const IN_FLIGHT: usize = 512 << 10;
+
+struct Lane<V> {
+    len: usize,
+    /// The room of a lane is this one's length. `operands` has the same.
+    indices: Vec<u32>,
+    operands: Vec<V>,
+    /// Where each result goes. It has the same length too if the action fetches.
+    positions: Vec<usize>,
+}
+
+/// The results of one lane, which the network writes until `done`.
+struct Flight<T> {
+    results: Vec<T>,
+    positions: Vec<usize>,
+    /// Behind a pointer that may move while the network has another.
+    done: Rc<Completion>,
+}
+
+impl<T> Drop for Flight<T> {
+    /// The caller's iterator may panic with results under way.
+    fn drop(&mut self) {
+        self.done.wait("the results of a batch");
+    }
+}
+
+pub(super) struct Lanes<'a, T, A: Action<T>> {
+    array: Array<'a>,
+    action: A,
+    results: &'a mut [T],
+    lanes: Box<[Lane<A::Operand>]>,
+    /// The items in a full lane.
+    full: usize,
+    /// Oldest first.
+    flights: VecDeque<Flight<T>>,
+    most_flights: usize,
+    /// Flights that have landed, kept for their capacity.
+    spare: Vec<Flight<T>>,
+}
+
+impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
+    pub fn new(array: Array<'a>, action: A, results: &'a mut [T]) -> Self {
+        let windows = (array.distribution.max_local_len() >> 32) + 1;
+        let count = windows * array.distribution.n_pes();
+        let bytes = (ALL_LANES / count).clamp(*LANE.start(), *LANE.end());
+        let size = size_of::<T>().max(8);
+        let empty = |_| Lane {
+            len: 0,
+            indices: Vec::new(),
+            operands: Vec::new(),
+            positions: Vec::new(),
+        };
+        Self {
+            array,
+            action,
+            results,
+            lanes: (0..count).map(empty).collect(),
+            full: (bytes / size).max(1),
+            flights: VecDeque::new(),
+            most_flights: (IN_FLIGHT / bytes.max(size)).max(2),
+            spare: Vec::new(),
+        }
+    }
+
+    /// # Safety
+    /// The element is in the array, and the conditions of [`run`](super::run) hold.
+    #[inline(always)]
+    pub unsafe fn push(&mut self, pe: usize, offset: usize, operand: A::Operand, position: usize) {
+        let number = pe + (offset >> 32) * self.array.distribution.n_pes();
+        let mut lane = &mut self.lanes[number];
+        if lane.len == lane.indices.len() {
+            lane = self.make_room(number);
+        }
+        let at = lane.len;
+        lane.len += 1;
+        // SAFETY: the lane has room, in each of the vectors that the action uses.
+        unsafe {
+            *lane.indices.get_unchecked_mut(at) = offset as u32;
+            *lane.operands.get_unchecked_mut(at) = operand;
+            if A::FETCHES {
+                *lane.positions.get_unchecked_mut(at) = position;
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_room(&mut self, number: usize) -> &mut Lane<A::Operand> {
+        let len = self.lanes[number].len;
+        if len == self.full {
+            self.send(number);
+            // Other members' batches are served here, rather than by a thread on the same core.
+            transport::get().poll();
+            while self.flights.len() > self.most_flights
+                || self.flights.front().is_some_and(|next| next.done.is_done())
+            {
+                self.land_oldest();
+            }
+        }
+        let room = (4 * len).max(FIRST_ROOM).min(self.full);
+        let lane = &mut self.lanes[number];
+        lane.indices.resize(room, 0);
+        lane.operands.resize(room, Zeroable::zeroed());
+        lane.positions.resize(if A::FETCHES { room } else { 0 }, 0);
+        lane
+    }
+
+    fn send(&mut self, number: usize) {
+        let (lane, n_pes) = (&mut self.lanes[number], self.array.distribution.n_pes());
+        let len = std::mem::take(&mut lane.len);
+        let part = Part {
+            peer: self.array.object.peer(number % n_pes),
+            array: self.array.object.offset() + ((number / n_pes) << 32) * size_of::<T>(),
+            indices: &lane.indices[..len],
+            operands: &lane.operands[..len],
+        };
+        if !A::FETCHES {
+            let unused = Completion::default();
+            // SAFETY: `push`'s caller vouched for each element, and nothing is fetched.
+            return unsafe { self.action.many(part, std::ptr::null_mut(), &unused) };
+        }
+        let mut flight = self.spare.pop().unwrap_or_else(|| Flight {
+            results: Vec::new(),
+            positions: Vec::new(),
+            done: Rc::default(),
+        });
+        flight.results.resize(len, T::zeroed());
+        std::mem::swap(&mut flight.positions, &mut lane.positions);
+        // SAFETY: as above; the results have room, and stay untouched until the flight is done.
+        unsafe {
+            self.action
+                .many(part, flight.results.as_mut_ptr(), &flight.done)
+        };
+        if flight.done.is_done() {
+            self.land(flight);
+        } else {
+            self.flights.push_back(flight);
+        }
+    }
+
+    fn land_oldest(&mut self) {
+        if let Some(flight) = self.flights.pop_front() {
+            self.land(flight);
+        }
+    }
+
+    fn land(&mut self, flight: Flight<T>) {
+        flight.done.wait("the results of a batch");
+        let results = &mut *self.results;
+        for (&position, &result) in flight.positions.iter().zip(&flight.results) {
+            results[position] = result;
+        }
+        self.spare.push(flight);
+    }
+
+    /// Sends what is left, and waits for all results.
+    pub fn finish(mut self) {
+        for number in 0..self.lanes.len() {
+            if self.lanes[number].len > 0 {
+                self.send(number);
+            }
+        }
+        while !self.flights.is_empty() {
+            self.land_oldest();
+        }
+    }
+}

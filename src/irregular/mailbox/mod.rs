@@ -1,0 +1,178 @@
+//! Mailboxes: items pushed to any member, and handled there by a closure.
+//!
+//! Items gather in a block for each destination, and blocks cross [rings](rings). A block that
+//! finds its ring full joins a backlog. The exchange ends by a [count](census) of blocks.
+//!
+//! **No deadlock.** A handler's push never waits, and a member that waits keeps handling. So every
+//! ring is emptied, and with it every backlog.
+//!
+//! **Bounded memory.** A producer waits while its member has a backlog. Handlers may add to one,
+//! so a member with a long backlog holds back every member's producer until it has shrunk.
+
+mod census;
+mod post;
+mod rings;
+
+use crate::Result;
+use crate::team::{Call, Kind, Origin, Team};
+use crate::transport::wait::{self, On, Wait};
+use bytemuck::Pod;
+use post::Post;
+use std::fmt;
+
+/// Carries items of type `T` between a team's members, each to a closure that runs on its owner.
+///
+/// ```
+/// use symheap::prelude::*;
+/// # let world = symheap::init()?;
+/// let bins = Distribution::cyclic(&world, 100);
+/// let mut counts = vec![0; bins.local_len()];
+///
+/// world.mailbox::<usize>()?.exchange(
+///     |outbox| {
+///         for bin in [7, 42, 7] {
+///             let (owner, offset) = bins.locate(bin);
+///             outbox.push(owner, offset);
+///         }
+///     },
+///     |offset, _sender, _outbox| counts[offset] += 1,
+/// );
+/// assert_eq!(world.reduce(counts.iter().sum::<usize>(), Sum), 3 * world.n_pes());
+/// # Ok::<(), symheap::Error>(())
+/// ```
+pub struct Mailbox<T: Pod> {
+    post: Post<T>,
+}
+
+/// Handles a block of items from one sender.
+type Handler<'a, T> = dyn FnMut(&[T], usize, &mut Post<T>) + 'a;
+
+/// Where the closures of an [exchange](Mailbox::exchange) push items.
+pub struct Outbox<'a, T: Pod> {
+    post: &'a mut Post<T>,
+    /// The producer's has it, and the handler's own does not.
+    handler: Option<&'a mut Handler<'a, T>>,
+}
+
+impl Team {
+    /// A mailbox, which serves any number of exchanges. Collective.
+    ///
+    /// It takes up to 4 MiB of each member's symmetric heap, or 8 KiB for each member in a team of
+    /// more than 512, and always room for 8 items from each member.
+    ///
+    /// # Errors
+    /// As for allocation.
+    #[track_caller]
+    pub fn mailbox<T: Pod>(&self) -> Result<Mailbox<T>> {
+        const { assert!(size_of::<T>() > 0, "a mailbox's items need a size") };
+        Ok(Mailbox {
+            post: Post::new(self)?,
+        })
+    }
+}
+
+impl<T: Pod> Mailbox<T> {
+    /// Runs `produce` once, and `handle(item, sender, outbox)` for each item that any member pushes
+    /// to this one. It returns what `produce` does, when no item is left anywhere. Collective.
+    ///
+    /// Each item is handled once, in the order of its sender's pushes. The handler runs on this
+    /// thread, inside the producer's pushes and after it has returned, and may push more itself.
+    /// Items may stay buffered until their sender's producer returns, so neither closure may wait
+    /// for another member's, or call a collective of this team. A panic in either ends the job.
+    #[inline]
+    #[track_caller]
+    pub fn exchange<R>(
+        &mut self,
+        produce: impl FnOnce(&mut Outbox<'_, T>) -> R,
+        mut handle: impl FnMut(T, usize, &mut Outbox<'_, T>),
+    ) -> R {
+        let post = &mut self.post;
+        let call = Call::new(Kind::Exchange, Origin::caller()).with([post.name(), size_of::<T>()]);
+        let mut handler = move |items: &[T], sender, post: &mut Post<T>| {
+            handle_block(&mut handle, items, sender, post);
+        };
+        post.team().clone().collective(call, |collective| {
+            collective.sync();
+            let result = produce(&mut Outbox {
+                post,
+                handler: Some(&mut handler),
+            });
+            let describe = || format!("other members' items in {call}");
+            post.serve_to_the_end(&mut handler, &describe);
+            result
+        })
+    }
+
+    /// The team that made it, whose ranks it uses.
+    pub fn team(&self) -> &Team {
+        self.post.team()
+    }
+}
+
+/// A function of its own, whose arguments tell the optimiser that the handler's state and the
+/// items are apart.
+#[inline(never)]
+fn handle_block<T: Pod>(
+    handle: &mut impl FnMut(T, usize, &mut Outbox<'_, T>),
+    items: &[T],
+    sender: usize,
+    post: &mut Post<T>,
+) {
+    let mut outbox = Outbox {
+        post,
+        handler: None,
+    };
+    for &item in items {
+        handle(item, sender, &mut outbox);
+    }
+}
+
+impl<T: Pod> Outbox<'_, T> {
+    /// Sends `item` to member `pe`, which may be this one.
+    ///
+    /// The producer's push handles items that have arrived, and waits while their receivers are
+    /// behind. The handler's never waits.
+    ///
+    /// # Panics
+    /// If the team has no such member.
+    #[inline(always)]
+    #[track_caller]
+    pub fn push(&mut self, pe: usize, item: T) {
+        match self.post.filling.get_mut(pe) {
+            Some(block) if block.len() != block.capacity() => block.push(item),
+            _ => self.push_to_new_block(pe, item),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn push_to_new_block(&mut self, pe: usize, item: T) {
+        // It panics if there is no such member.
+        self.post.team().peer(pe);
+        let was_full = self.post.start_block(pe, item);
+        if let Some(handler) = self.handler.as_deref_mut().filter(|_| was_full) {
+            let describe = || "other members to handle a mailbox's items".into();
+            self.post.serve(handler);
+            while self.post.holds_producer() {
+                wait::until(Wait::new(On::Anyone, &describe), || {
+                    self.post.serve(handler) || !self.post.holds_producer()
+                });
+            }
+        }
+    }
+}
+
+impl<T: Pod> fmt::Debug for Mailbox<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let item = std::any::type_name::<T>();
+        write!(f, "Mailbox(of {item} in {})", self.team())
+    }
+}
+
+impl<T: Pod> fmt::Debug for Outbox<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let item = std::any::type_name::<T>();
+        write!(f, "Outbox(of {item} in {})", self.post.team())
+    }
+}

@@ -1,0 +1,10 @@
+//! Irregular programs: one index space over a team, batches of scattered operations, and mailboxes.
+
+mod batch;
+mod distribution;
+mod global;
+mod mailbox;
+
+pub use distribution::Distribution;
+pub use global::Global;
+pub use mailbox::{Mailbox, Outbox};
