@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each example uses a part")]
 
+pub mod random;
+
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -83,6 +85,14 @@ impl Options {
             ));
         }
         value
+    }
+
+    /// A value that has no default.
+    pub fn optional<T: FromStr<Err: Display>>(&mut self, name: &str, help: &str) -> Option<T> {
+        let value = self.take(name, "N", help)?;
+        let text = Self::required(name, value).to_string_lossy().into_owned();
+        let bad = |error| refuse(format_args!("--{name} is `{text}`: {error}"));
+        Some(text.parse().unwrap_or_else(bad))
     }
 
     pub fn path(&mut self, name: &str, help: &str) -> Option<PathBuf> {

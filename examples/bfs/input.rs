@@ -1,0 +1,273 @@
+//! Reads a graph from an edge list or a Matrix Market file.
+//!
+//! An edge is a line that starts with two whole numbers; any further columns, such as a weight, are
+//! ignored. Spaces, tabs, commas, semicolons or bars separate them, and they may be quoted. `#`, `%`
+//! and `//` start comments. An edge list's numbers need not be consecutive. It may have a header,
+//! whose `source` and `target` (or `from` and `to`) columns are then the ones that count.
+//! Lines may end in LF, CRLF or CR, and UTF-16 is recognised by its byte order mark.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+/// No edge needs more, so a file without line ends is refused before it fills the memory.
+const LONGEST_LINE: usize = 1 << 20;
+/// The most lines of titles and column names.
+const HEADER_LINES: usize = 5;
+
+/// The file's numbers for vertices, and the consecutive ones that stand for them.
+#[derive(Default)]
+pub struct Names {
+    /// Of an edge list.
+    numbers: HashMap<u64, u32>,
+    /// A matrix has the vertices from 1 to this, whether or not they have edges.
+    order: Option<u64>,
+    first: Option<u64>,
+}
+
+impl Names {
+    pub fn count(&self) -> usize {
+        self.order
+            .map_or(self.numbers.len(), |order| order as usize)
+    }
+
+    /// The name and number of the vertex that was asked for, or else of the first.
+    pub fn root(&self, asked: Option<u64>) -> Result<(u64, u32), String> {
+        let name = asked.or(self.first).ok_or("there is no edge in it")?;
+        let number = match self.order {
+            Some(order) => (1..=order).contains(&name).then(|| name as u32 - 1),
+            None => self.numbers.get(&name).copied(),
+        };
+        Ok((
+            name,
+            number.ok_or(format!("--root is {name}, but there is no such vertex"))?,
+        ))
+    }
+
+    fn number(&mut self, name: u64) -> Result<u32, String> {
+        self.first.get_or_insert(name);
+        match self.order {
+            Some(order) if (1..=order).contains(&name) => Ok(name as u32 - 1),
+            Some(order) => Err(format!(
+                "{name} is outside the matrix, whose indices are 1 to {order}"
+            )),
+            None => {
+                let next = u32::try_from(self.numbers.len()).map_err(|_| "too many vertices")?;
+                Ok(*self.numbers.entry(name).or_insert(next))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Expecting {
+    /// The first edge, after some lines of header, which may have said where its ends are.
+    Start {
+        lines: usize,
+        ends: Option<[usize; 2]>,
+    },
+    /// An edge whose ends are in these columns.
+    Edge([usize; 2]),
+    MatrixSize,
+    Entry {
+        seen: u64,
+        declared: u64,
+    },
+}
+
+/// Gives each edge to `edge`. An error names the file, and the line if one is at fault.
+pub fn read(path: &Path, mut edge: impl FnMut([u32; 2])) -> Result<Names, String> {
+    let in_file = |why: String| format!("{}: {why}", path.display());
+    let mut file = open(path).map_err(|error| in_file(error.to_string()))?;
+    let (mut names, mut expecting, mut line) = (
+        Names::default(),
+        Expecting::Start {
+            lines: 0,
+            ends: None,
+        },
+        Vec::new(),
+    );
+    for number in 1.. {
+        let in_line = |why: String| in_file(format!("line {number}: {why}"));
+        if !next_line(&mut *file, &mut line).map_err(|error| in_line(error.to_string()))? {
+            break;
+        }
+        let text = String::from_utf8_lossy(&line);
+        let text = text.trim_start_matches('\u{feff}').trim_end();
+        let found = parse(text, &mut expecting, &mut names).map_err(|why| {
+            let shown: String = text.chars().take(60).collect();
+            in_line(format!("{why}: {shown:?}"))
+        })?;
+        found.into_iter().for_each(&mut edge);
+    }
+    match expecting {
+        Expecting::MatrixSize => Err(in_file("it ends before the matrix's size".into())),
+        Expecting::Entry { seen, declared } if seen < declared => Err(in_file(format!(
+            "it ends after {seen} of the {declared} entries that it declares"
+        ))),
+        Expecting::Start { lines: 1.., .. } => {
+            Err(in_file("no line starts with two vertex numbers".into()))
+        }
+        _ => Ok(names),
+    }
+}
+
+/// The file as UTF-8, or in an encoding that agrees with it on digits and separators.
+fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
+    let mut file = BufReader::new(File::open(path)?);
+    let unit = match file.fill_buf()? {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        [0x1f, 0x8b, ..]
+        | [b'P', b'K', 3, 4, ..]
+        | [0xfd, b'7', b'z', ..]
+        | [0x28, 0xb5, 0x2f, ..] => {
+            return Err(io::Error::other(
+                "it is compressed or a workbook; unpack it, or save it as CSV",
+            ));
+        }
+        _ => return Ok(Box::new(file)),
+    };
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    let units: Vec<_> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
+    Ok(Box::new(io::Cursor::new(String::from_utf16_lossy(&units))))
+}
+
+/// Reads a line without its end, and says whether there was one.
+fn next_line(file: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
+    line.clear();
+    while line.len() <= LONGEST_LINE {
+        let bytes = file.fill_buf()?;
+        let Some(len) = bytes.iter().position(|byte| b"\r\n".contains(byte)) else {
+            let len = bytes.len();
+            if len == 0 {
+                return Ok(!line.is_empty());
+            }
+            line.extend(bytes);
+            file.consume(len);
+            continue;
+        };
+        line.extend(&bytes[..len]);
+        let end = bytes[len];
+        file.consume(len + 1);
+        if end == b'\r' && file.fill_buf()?.starts_with(b"\n") {
+            file.consume(1);
+        }
+        return Ok(true);
+    }
+    Err(io::Error::other(
+        "it is longer than 1 MiB; is this a text file?",
+    ))
+}
+
+/// The columns of a line, without its comment or empty columns at its end.
+fn columns(line: &str) -> Vec<&str> {
+    let line = line.split(['#', '%']).next().unwrap_or_default();
+    let line = line.split("//").next().unwrap_or_default();
+    // The first of these that occurs parts the columns, so a decimal comma in a weight does not.
+    let mut columns: Vec<_> = match line.find([';', '|', ',']) {
+        Some(at) if line[..at].split_whitespace().count() <= 1 => {
+            line.split(line.as_bytes()[at] as char).collect()
+        }
+        _ if line.trim().contains('\t') && !line.contains(' ') => line.split('\t').collect(),
+        _ => line.split_whitespace().collect(),
+    };
+    for column in &mut columns {
+        *column = column.trim().trim_matches(['"', '\'']).trim();
+    }
+    while columns.pop_if(|last| last.is_empty()).is_some() {}
+    columns
+}
+
+/// A whole number, also as `3.0` or `3.000e+00`, which is how NumPy and MATLAB save one.
+fn whole(text: &str) -> Result<u64, String> {
+    let is_exact = |value: &f64| value.fract() == 0.0 && (0.0..2f64.powi(53)).contains(value);
+    let as_float = || text.parse().ok().filter(is_exact).map(|value| value as u64);
+    let value = text.parse().ok().or_else(as_float);
+    value.ok_or_else(|| format!("expected a whole number from 0 up, but found {text:.30?}"))
+}
+
+fn parse(
+    line: &str,
+    expecting: &mut Expecting,
+    names: &mut Names,
+) -> Result<Option<[u32; 2]>, String> {
+    if let Expecting::Start { .. } = expecting {
+        let banner = line.to_lowercase();
+        if banner
+            .trim_start_matches(['%', ' ', '"'])
+            .starts_with("matrixmarket")
+        {
+            if !banner.contains("coordinate") {
+                return Err("only the coordinate form of Matrix Market holds a graph".into());
+            }
+            *expecting = Expecting::MatrixSize;
+            return Ok(None);
+        }
+    }
+    let columns = columns(line);
+    let Some(indent) = columns.iter().position(|column| !column.is_empty()) else {
+        return Ok(None);
+    };
+    let mut ends = [indent, indent + 1];
+    match expecting {
+        Expecting::Start { lines, ends }
+            if *lines < HEADER_LINES && is_header(&columns[indent..]) =>
+        {
+            (*lines, *ends) = (*lines + 1, named_ends(&columns, indent));
+            return Ok(None);
+        }
+        Expecting::Start { ends: named, .. } => {
+            ends = named.unwrap_or([indent, indent + 1]);
+            *expecting = Expecting::Edge(ends);
+        }
+        Expecting::Edge(known) => ends = *known,
+        Expecting::MatrixSize => {
+            let [rows, width, entries] = columns[indent..] else {
+                return Err("expected the numbers of rows, columns and entries".into());
+            };
+            let (rows, width, declared) = (whole(rows)?, whole(width)?, whole(entries)?);
+            if rows != width || rows > u32::MAX.into() {
+                return Err("a graph's matrix must be square, with fewer than 2^32 rows".into());
+            }
+            (names.order, *expecting) = (Some(rows), Expecting::Entry { seen: 0, declared });
+            return Ok(None);
+        }
+        Expecting::Entry { seen, declared } if seen == declared => {
+            return Err(format!(
+                "there are more entries than the {declared} declared"
+            ));
+        }
+        Expecting::Entry { seen, .. } => *seen += 1,
+    }
+    let [Some(from), Some(to)] = ends.map(|end| columns.get(end)) else {
+        return Err("expected two vertex numbers, but a column is missing".into());
+    };
+    Ok(Some([
+        names.number(whole(from)?)?,
+        names.number(whole(to)?)?,
+    ]))
+}
+
+/// A line whose first columns start with digits or a sign is an edge, and a bad one must be reported.
+fn is_header(columns: &[&str]) -> bool {
+    let is_numeric = |column: &&str| {
+        column.starts_with(|first: char| first.is_ascii_digit() || "+-".contains(first))
+    };
+    !columns.iter().take(2).any(is_numeric)
+}
+
+/// The columns that a header gives to an edge's ends. Data frames put an unnamed row number first.
+fn named_ends(header: &[&str], indent: usize) -> Option<[usize; 2]> {
+    let find = |names: &[&str]| {
+        header
+            .iter()
+            .position(|column| names.contains(&&*column.to_lowercase()))
+    };
+    let named = find(&["source", "src", "from"]).zip(find(&["target", "dst", "destination", "to"]));
+    named
+        .map(Into::into)
+        .or((indent > 0).then_some([indent, indent + 1]))
+}
