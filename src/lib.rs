@@ -82,5 +82,11 @@ pub mod prelude {
 pub mod __private {
     pub use crate::launch::{Launch, MAX_PES, parse_pes};
     pub use crate::runtime::info;
-    pub use crate::transport::stats::{FabricCounts, fabric_counts};
+    pub use crate::transport::stats::{FabricCounts, fabric_counts, fabric_name};
+
+    /// Whether the environment says how many PEs there are, or is to be asked.
+    pub fn is_launched() -> bool {
+        crate::boot::launcher_variables()
+            .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
+    }
 }

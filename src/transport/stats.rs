@@ -118,3 +118,8 @@ pub fn fabric_counts() -> FabricCounts {
         messages,
     }
 }
+
+/// The provider and domains that this PE has opened, if any.
+pub fn fabric_name() -> Option<String> {
+    super::is_networked().then(|| super::get().in_hub(|hub| hub.engine().name.clone()))
+}

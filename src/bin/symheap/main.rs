@@ -1,5 +1,6 @@
 //! The `symheap` command: picks a subcommand.
 
+mod bench;
 mod info;
 mod run;
 
@@ -20,6 +21,11 @@ const SUBCOMMANDS: &[Subcommand] = &[
         "info",
         "show the settings, the heap size and the providers",
         info::main,
+    ),
+    (
+        "bench",
+        "measure latency, bandwidth and message rate",
+        bench::main,
     ),
 ];
 

@@ -57,7 +57,7 @@ pub(crate) struct Engine {
     rails: Vec<Rail>,
     slots: Slots,
     /// The provider and domains, for people.
-    name: String,
+    pub(in crate::transport) name: String,
     secret: u64,
     /// Writes need a read behind them.
     confirms: bool,

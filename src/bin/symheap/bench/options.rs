@@ -1,0 +1,290 @@
+//! The command line of `symheap bench`.
+
+use super::collectives::Collective;
+use super::pairs::Operation;
+use lexopt::prelude::*;
+use std::error::Error;
+use std::ffi::OsString;
+use symheap::__private::{MAX_PES, parse_pes};
+
+pub const USAGE: &str = "\
+Usage: symheap bench [TEST...] [OPTIONS]
+
+Measures latency, bandwidth and message rate. It starts its own PEs on this host, unless a launcher
+(srun, mpiexec, symheap run) started it. Of N PEs, PE i is paired with PE i + N/2.
+
+Tests:
+  put get send add fetch-add compare-swap          between pairs; the default
+  barrier broadcast reduce scan gather scatter allgather all-to-all
+  collectives                                      all of the line above
+  all
+
+Options:
+  -n N              PEs to start (default: 2, or twice --pairs)
+  --sizes LIST      bytes, such as 8,4K,1M; 8..1G doubles (default: 8,64,512,4K,32K,256K,2M)
+  --iterations N    operations to time (default: as many as take about 50 ms)
+  --window N        most operations in flight (default: 64, or what fits in 16M)
+  --batch N         operations that are completed together (default: the window)
+  --reverse         the second PE of each pair starts the operations
+  --both            both PEs of each pair do
+  --pairs N         pairs that work at once (default: all)
+  --fabric          use libfabric even between PEs of one host
+  --provider LIST   libfabric providers, most wanted first, as in SYMHEAP_PROVIDER
+  --rails LIST      domains, as in SYMHEAP_DOMAIN: a+b uses both
+  --buffers KIND    local buffers in the `heap` (default) or in `ordinary` memory
+  --verify          check the data after every run, and fail if it is wrong
+  --format FORMAT   table (default), csv or json
+  --quiet           show no progress on standard error
+  -h, --help        print this text";
+
+const LARGEST_SIZE: usize = 64 << 30;
+/// A scope holds twice as many sends.
+const LARGEST_WINDOW: usize = 8192;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Test {
+    Pairs(Operation),
+    Collective(Collective),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    Forward,
+    Reverse,
+    Both,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+pub struct Options {
+    /// Each test with each of its sizes.
+    pub cases: Vec<(Test, usize)>,
+    pub pes: Option<usize>,
+    pub iterations: Option<usize>,
+    pub window: Option<usize>,
+    pub batch: Option<usize>,
+    pub direction: Direction,
+    pub pairs: Option<usize>,
+    pub fabric: bool,
+    pub provider: Option<OsString>,
+    pub rails: Option<OsString>,
+    pub in_heap: bool,
+    pub verify: bool,
+    pub format: Format,
+    pub quiet: bool,
+}
+
+impl Test {
+    fn all() -> impl Iterator<Item = Self> {
+        let pairs = Operation::ALL.map(Self::Pairs).into_iter();
+        pairs.chain(Collective::ALL.map(Self::Collective))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pairs(operation) => operation.name(),
+            Self::Collective(collective) => collective.name(),
+        }
+    }
+
+    fn named(name: &str) -> Result<Vec<Self>, String> {
+        let is_meant = |test: &Self| match name {
+            "all" => true,
+            "collectives" => matches!(test, Self::Collective(_)),
+            _ => name == test.name(),
+        };
+        let tests: Vec<_> = Self::all().filter(is_meant).collect();
+        if tests.is_empty() {
+            let names: Vec<_> = Self::all().map(Self::name).collect();
+            let names = names.join(", ");
+            return Err(format!(
+                "there is no test {name:?}; choose from {names}, collectives, all"
+            ));
+        }
+        Ok(tests)
+    }
+
+    /// Those of the sizes that are whole numbers of its elements.
+    fn sizes(self, sizes: &[usize]) -> Result<Vec<usize>, String> {
+        let unit = match self {
+            Self::Collective(Collective::Barrier) => return Ok(vec![0]),
+            Self::Collective(Collective::Reduce | Collective::Scan) => 8,
+            Self::Pairs(operation) if operation.is_atomic() => 8,
+            _ => 1,
+        };
+        let whole: Vec<_> = sizes
+            .iter()
+            .copied()
+            .filter(|size| size % unit == 0)
+            .collect();
+        if whole.is_empty() {
+            let name = self.name();
+            return Err(format!(
+                "{name} works on 8-byte words; give --sizes a multiple of 8"
+            ));
+        }
+        Ok(whole)
+    }
+}
+
+fn size(text: &str) -> Option<usize> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let suffix = text[digits.len()..].to_ascii_uppercase();
+    let power = ["", "K", "M", "G"]
+        .iter()
+        .position(|known| *known == suffix)?;
+    let size = digits
+        .parse::<usize>()
+        .ok()?
+        .checked_mul(1 << (10 * power))?;
+    (1..=LARGEST_SIZE).contains(&size).then_some(size)
+}
+
+fn sizes(list: &str) -> Result<Vec<usize>, String> {
+    let mut sizes = Vec::new();
+    for item in list.split(',').map(str::trim) {
+        let (first, last) = item.split_once("..").unwrap_or((item, item));
+        let Some((first, last)) = size(first)
+            .zip(size(last))
+            .filter(|(first, last)| first <= last)
+        else {
+            return Err(format!(
+                "--sizes has {item:?}; give sizes from 1 to 64G, such as 8,4K or the rising range 8..1M"
+            ));
+        };
+        sizes.extend(
+            (0..)
+                .map(|step| first << step)
+                .take_while(|&size| size <= last),
+        );
+    }
+    Ok(sizes)
+}
+
+fn count(option: &str, text: OsString, most: usize) -> Result<Option<usize>, String> {
+    match text.to_str().and_then(|text| text.parse().ok()) {
+        Some(count) if (1..=most).contains(&count) => Ok(Some(count)),
+        _ => Err(format!(
+            "{option} is {text:?}; give a whole number from 1 to {most}"
+        )),
+    }
+}
+
+fn choice<T: Copy>(option: &str, text: OsString, words: &[(&str, T)]) -> Result<T, String> {
+    let names: Vec<_> = words.iter().map(|word| word.0).collect();
+    let found = words.iter().find(|word| text == word.0).map(|word| word.1);
+    found.ok_or_else(|| format!("{option} is {text:?}; give {}", names.join(" or ")))
+}
+
+/// `None` if help was asked for.
+pub fn parse(args: Vec<OsString>) -> Result<Option<Options>, Box<dyn Error>> {
+    let mut options = Options {
+        cases: Vec::new(),
+        pes: None,
+        iterations: None,
+        window: None,
+        batch: None,
+        direction: Direction::Forward,
+        pairs: None,
+        fabric: false,
+        provider: None,
+        rails: None,
+        in_heap: true,
+        verify: false,
+        format: Format::Table,
+        quiet: false,
+    };
+    let (mut tests, mut sweep) = (Vec::new(), sizes("8,64,512,4K,32K,256K,2M")?);
+    let mut parser = lexopt::Parser::from_args(args);
+    while let Some(arg) = parser.next()? {
+        match arg {
+            Short('n') => options.pes = Some(parse_pes("-n", &parser.value()?)?),
+            Long("sizes") => sweep = sizes(&parser.value()?.string()?)?,
+            Long("iterations") => {
+                options.iterations = count("--iterations", parser.value()?, 1_000_000_000)?
+            }
+            Long("window") => options.window = count("--window", parser.value()?, LARGEST_WINDOW)?,
+            Long("batch") => options.batch = count("--batch", parser.value()?, LARGEST_WINDOW)?,
+            Long("pairs") => options.pairs = count("--pairs", parser.value()?, MAX_PES << 10)?,
+            Long(name @ ("reverse" | "both")) => {
+                let asked = if name == "both" {
+                    Direction::Both
+                } else {
+                    Direction::Reverse
+                };
+                if ![Direction::Forward, asked].contains(&options.direction) {
+                    return Err("--reverse and --both exclude each other; give one".into());
+                }
+                options.direction = asked;
+            }
+            Long("fabric") => options.fabric = true,
+            Long("provider") => options.provider = Some(parser.value()?),
+            Long("rails") => options.rails = Some(parser.value()?),
+            Long("buffers") => {
+                let kinds = [("heap", true), ("ordinary", false)];
+                options.in_heap = choice("--buffers", parser.value()?, &kinds)?;
+            }
+            Long("verify") => options.verify = true,
+            Long("format") => {
+                let formats = [
+                    ("table", Format::Table),
+                    ("csv", Format::Csv),
+                    ("json", Format::Json),
+                ];
+                options.format = choice("--format", parser.value()?, &formats)?;
+            }
+            Long("quiet") => options.quiet = true,
+            Short('h') | Long("help") => return Ok(None),
+            Value(name) => tests.extend(Test::named(&name.string()?)?),
+            _ => return Err(format!("{}; see `symheap bench --help`", arg.unexpected()).into()),
+        }
+    }
+    if let Some((window, batch)) = options.window.zip(options.batch)
+        && window % batch != 0
+    {
+        return Err(format!(
+            "--window is {window} and --batch is {batch}; make the window a multiple of the batch"
+        )
+        .into());
+    }
+    if tests.is_empty() {
+        tests = Operation::ALL.map(Test::Pairs).into();
+    }
+    for test in tests {
+        options
+            .cases
+            .extend(test.sizes(&sweep)?.into_iter().map(|size| (test, size)));
+    }
+    Ok(Some(options))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_suffixes_lists_and_doubling_ranges() {
+        assert_eq!(sizes("3, 4k,1M,2G"), Ok(vec![3, 4 << 10, 1 << 20, 2 << 30]));
+        assert_eq!(sizes("300..2K,1..2"), Ok(vec![300, 600, 1200, 1, 2]));
+        for bad in [
+            "",
+            "0",
+            "-1",
+            "1.5M",
+            "8..",
+            "2..1",
+            "65G",
+            "1T",
+            "K",
+            "8é",
+            "99999999999999999G",
+        ] {
+            assert!(sizes(bad).unwrap_err().contains(&format!("{bad:?}")));
+        }
+    }
+}
