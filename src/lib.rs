@@ -59,16 +59,19 @@ mod sym;
 mod sync;
 mod team;
 pub mod testing;
+mod threads;
 mod transport;
 
 pub use error::{Error, ErrorKind, Result};
 pub use irregular::{Distribution, Global, Mailbox, Outbox};
+#[cfg(feature = "rayon")]
+pub use rayon;
 pub use runtime::{World, init};
 pub use sym::{
     Access, Cmp, Comparands, Context, Exclusive, Loan, ReadOnly, ReadWrite, Remote, RemoteBlocks,
     RemoteSlice, Scope, Shared, SharedView, Signal, SymBox, SymLock, SymLockGuard, SymSlice, scope,
 };
-pub use team::{HeapStats, Team};
+pub use team::{Arrival, HeapStats, Team};
 pub use {bytemuck, num_complex};
 
 /// What most programs need: `use symheap::prelude::*`.

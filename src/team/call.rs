@@ -19,6 +19,7 @@ kinds! {
     Finalize: "finalize";
     Barrier: "barrier";
     Sync: "sync";
+    Arrive: "arrive";
     Allocate: "allocate";
     Fill: "the end of alloc_slice_with";
     #[cfg_attr(not(feature = "bridge"), expect(dead_code))]

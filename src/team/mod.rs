@@ -15,6 +15,7 @@ pub(crate) use board::MAX_MEMBERS as MAX_PES_PER_HOST;
 pub(crate) use call::{Call, Kind, Origin};
 #[cfg(feature = "bridge")]
 pub(crate) use collective::{Buffers, Parts, Scan, Spread};
+pub use round::Arrival;
 
 use crate::job::Pe;
 use crate::transport::{self, Ctx, Peer, Site};

@@ -7,6 +7,10 @@
 //! **Invariant.** A member returns only when all have entered the same call, and with the same
 //! bits as they. One that finds a different call passes nothing on, and ends the job.
 
+mod arrival;
+
+pub use arrival::Arrival;
+
 use super::board::{self, Head, Meeting, PAYLOAD, VERDICT};
 use super::call::{self, Call, OriginWords};
 use super::group::Group;

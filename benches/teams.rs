@@ -1,0 +1,172 @@
+//! What a team's allocations and collectives cost: `cargo bench --bench teams [-- PART]`.
+//!
+//! | part | measures |
+//! | --- | --- |
+//! | `allocation` | allocate-and-drop on a sub-team against its barrier, in an empty and in a full heap |
+//! | `messages` | the libfabric messages of the busiest PE, at 2 to 64 hosts |
+//! | `collectives` | the time of each collective, on symmetric and on private slices |
+//!
+//! It starts its own jobs. With `SYMHEAP_NPES` set, it runs the parts in that one job instead.
+
+use std::error::Error;
+use std::hint::black_box;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use symheap::__private::fabric_counts;
+use symheap::prelude::*;
+
+const PARTS: [&str; 3] = ["allocation", "messages", "collectives"];
+
+/// Microseconds for one call: the median of several batches, each timed by its slowest member.
+fn time(team: &Team, mut call: impl FnMut()) -> f64 {
+    let mut batch = |count: u32| {
+        team.barrier();
+        let started = Instant::now();
+        (0..count).for_each(|_| call());
+        team.reduce(started.elapsed().as_secs_f64(), Max)
+    };
+    let mut count = 4;
+    while (0..2).any(|_| batch(count) < Duration::from_millis(10).as_secs_f64()) {
+        count *= 2;
+    }
+    let mut times = [(); 9].map(|()| 1e6 * batch(count) / f64::from(count));
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+fn place(team: &Team) -> String {
+    let near = (0..team.n_pes()).all(|pe| team.shares_host(pe));
+    let way = if near { "one host" } else { "libfabric" };
+    format!("{} PEs, {way}", team.n_pes())
+}
+
+fn allocation(world: &World) -> symheap::Result<()> {
+    let team = world.split(0, world.n_pes() - world.my_pe())?;
+    let mut first = None;
+    for live in [10, 100_000] {
+        let objects = (0..2 * live).map(|_| team.alloc(0u64));
+        let objects = objects.collect::<Result<Vec<_>, _>>()?;
+        let kept: Vec<_> = objects.into_iter().step_by(2).collect();
+        let barrier = time(&team, || team.barrier());
+        // It fits in none of the holes.
+        let allocate = time(&team, || drop(team.alloc_slice::<u8>(4096).unwrap()));
+        if world.my_pe() == 0 {
+            println!(
+                "{}, {:>6} live objects and holes: allocate and drop 4 KiB {allocate:.3} µs, \
+                 barrier {barrier:.3} µs: {:.2} barriers, {:.2} times the first row",
+                place(&team),
+                kept.len(),
+                allocate / barrier,
+                allocate / *first.get_or_insert(allocate),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn messages(world: &World) {
+    const CALLS: usize = 50;
+    let busiest = |call: &dyn Fn()| {
+        // The first calls also set up connections.
+        (0..3).for_each(|_| call());
+        let before = fabric_counts().messages;
+        (0..CALLS).for_each(|_| call());
+        world.reduce(fabric_counts().messages - before, Max) as f64 / CALLS as f64
+    };
+    let barrier = busiest(&|| world.barrier());
+    let sum = busiest(&|| _ = world.reduce(1.0, Sum));
+    let allocate = busiest(&|| drop(world.alloc_slice::<u8>(4096).unwrap()));
+    if world.my_pe() == 0 {
+        println!(
+            "{:>17}: the busiest PE sends {barrier:.1} messages for a barrier, {sum:.1} for a sum, \
+             {allocate:.1} for an allocation",
+            place(world)
+        );
+    }
+}
+
+fn collectives(world: &World) -> symheap::Result<()> {
+    type Collective = fn(&Team, &mut [f64], &mut [f64]);
+    const ROWS: [(&str, Collective); 5] = [
+        ("sum", |team, mine, all| {
+            team.reduce_into(mine, &mut all[..mine.len()], Sum)
+        }),
+        ("broadcast", |team, mine, _| team.broadcast_slice(mine, 0)),
+        ("scan", |team, mine, _| team.scan_slice(mine, Max)),
+        ("allgather", |team, mine, all| {
+            team.allgather_slice(mine, all)
+        }),
+        ("all-to-all", |team, _, all| team.all_to_all_in_place(all)),
+    ];
+    let (n, say) = (world.n_pes(), |line: String| {
+        if world.my_pe() == 0 {
+            println!("{}: {line}", place(world));
+        }
+    });
+    let barrier = time(world, || world.barrier());
+    let halves = time(world, || world.arrive().wait());
+    let sum = time(world, || _ = black_box(world.reduce(1.0, Sum)));
+    say(format!(
+        "barrier {barrier:.3} µs, split-phase {halves:.3} µs, sum of a scalar {sum:.3} µs"
+    ));
+    for len in [1, 1 << 7, 1 << 13, 1 << 17] {
+        let mut private = vec![1.0; (n + 1) * len];
+        let mut symmetric = world.alloc_slice_from(&private)?;
+        for (name, collective) in ROWS {
+            let on = |memory: &mut [f64]| {
+                let (mine, all) = memory.split_at_mut(len);
+                time(world, || collective(world, mine, all))
+            };
+            let (symmetric, private) = (symmetric.exclusive_phase(on), on(&mut private));
+            say(format!(
+                "{name:>10} of {:>7} bytes: {symmetric:>8.3} µs symmetric, {private:>8.3} µs private",
+                8 * len
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn start_jobs(part: &str) -> Result<(), Box<dyn Error>> {
+    // PEs, and how many make a host.
+    let jobs: &[[usize; 2]] = match part {
+        "messages" => &[2, 4, 8, 16, 32, 64].map(|hosts| [hosts, 1]),
+        _ => &[[2, 2], [2, 1]],
+    };
+    for [pes, per_host] in jobs {
+        let status = Command::new(std::env::current_exe()?)
+            .arg(part)
+            .env("SYMHEAP_NPES", pes.to_string())
+            .env("SYMHEAP_PES_PER_HOST", per_host.to_string())
+            .status()?;
+        if !status.success() {
+            return Err(format!("{part} on {pes} PEs ended with {status}").into());
+        }
+    }
+    Ok(())
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let mut parts: Vec<_> = arguments.iter().map(String::as_str).collect();
+    // Cargo adds this.
+    parts.retain(|&part| part != "--bench");
+    if let Some(unknown) = parts.iter().find(|part| !PARTS.contains(part)) {
+        return Err(format!("there is no part `{unknown}`; try {}", PARTS.join(", ")).into());
+    }
+    if parts.is_empty() {
+        parts.extend(PARTS);
+    }
+    if std::env::var_os("SYMHEAP_NPES").is_none() {
+        return parts.into_iter().try_for_each(start_jobs);
+    }
+    let world = symheap::init()?;
+    for part in parts {
+        match part {
+            "allocation" => allocation(&world)?,
+            "messages" => messages(&world),
+            _ => collectives(&world)?,
+        }
+    }
+    Ok(())
+}

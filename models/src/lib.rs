@@ -1,0 +1,66 @@
+//! Loom models of the shared-memory protocols, whose ordering faults x86 would hide.
+//!
+//! The boards and the inbox are the library's own files, built on loom's atomics. The models in
+//! `quiet` and `ledger` restate their protocols, whose code works on raw mappings; each also shows
+//! that a weaker ordering fails.
+
+#![cfg(test)]
+
+#[allow(dead_code, reason = "the models use a part")]
+#[path = "../../src/team/board.rs"]
+mod board;
+#[path = "../../src/transport/shm/inbox.rs"]
+mod inbox;
+
+mod ledger;
+mod meetings;
+mod notes;
+mod quiet;
+
+/// What the library's files import.
+mod sync {
+    pub(crate) use loom::sync::atomic::AtomicU64;
+}
+
+use std::sync::Arc;
+use sync::AtomicU64;
+
+fn zeros(count: usize) -> Vec<AtomicU64> {
+    (0..count).map(|_| AtomicU64::new(0)).collect()
+}
+
+fn spin_until(mut ready: impl FnMut() -> bool) {
+    let mut polls = 0;
+    while !ready() {
+        polls += 1;
+        // Otherwise there is no end to the ways in which two waiters can keep a third from running.
+        if polls == 2 {
+            loom::skip_branch();
+        }
+        loom::thread::yield_now();
+    }
+}
+
+/// Runs `pe` as each of `pes` threads on fresh `memory`, and gives their results to `check`, in
+/// every execution that has at most `preemptions`.
+fn explore<M: 'static, R: 'static>(
+    pes: usize,
+    preemptions: usize,
+    memory: impl Fn() -> M + Send + Sync + 'static,
+    pe: impl Fn(&M, usize) -> R + Copy + Send + Sync + 'static,
+    check: impl Fn(&[R]) + Send + Sync + 'static,
+) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(preemptions);
+    builder.check(move || {
+        let memory = Arc::new(memory());
+        let start = |me| {
+            let memory = memory.clone();
+            loom::thread::spawn(move || pe(&memory, me))
+        };
+        let others: Vec<_> = (1..pes).map(start).collect();
+        let mut results = vec![pe(&memory, 0)];
+        results.extend(others.into_iter().map(|other| other.join().unwrap()));
+        check(&results);
+    });
+}

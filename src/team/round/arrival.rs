@@ -1,0 +1,209 @@
+//! The split-phase barrier: a round in which no member passes on what another has told it.
+//!
+//! **Cost.** A member posts on its board, and later reads each neighbour's. With several hosts, the
+//! last member of a host to arrive sends a notice to every member elsewhere. That is linear, where
+//! a round is logarithmic, but it is what lets `wait` end while the others still compute.
+//!
+//! **Invariant.** It takes an epoch, posts at every level and sends the leaders' letters just as a
+//! round would, so a member that has entered another collective finds the difference.
+
+use super::{Letter, Round, State, Takes, doubling};
+use crate::job::NoUnwind;
+use crate::team::board::{Head, Meeting, PAYLOAD, VERDICT};
+use crate::team::group::Group;
+use crate::team::{Call, Kind, Origin, Team};
+use crate::transport::message::{Channel, Request, Selector};
+use crate::transport::wait::{self, On, Wait};
+use crate::transport::{self, Contexts};
+use bytemuck::Zeroable;
+use std::fmt;
+use std::sync::MutexGuard;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+
+/// A letter that has no payload.
+const LETTER: usize = size_of::<Letter>() - 8 * PAYLOAD;
+
+/// The first half of a barrier, from [`Team::arrive`]. Dropping it waits too.
+#[must_use = "dropping it waits at once, as a plain barrier does"]
+pub struct Arrival<'a> {
+    team: &'a Team,
+    call: Call,
+    /// If it is forgotten, the team's next collective finds the lock taken.
+    state: MutexGuard<'a, State>,
+    /// Whether it was made in a destructor during a panic.
+    unwinding: bool,
+}
+
+impl Team {
+    /// Starts a [barrier](Self::barrier) without waiting for the other members. Collective.
+    ///
+    /// Until [`Arrival::wait`], this PE may do anything but run another collective on this team.
+    /// That ends the job, and so does a panic.
+    ///
+    /// ```
+    /// # let world = symheap::init()?;
+    /// let edge = world.alloc(0.0)?;
+    /// edge.on((world.my_pe() + 1) % world.n_pes()).put(1.5);
+    /// let arrival = world.arrive();
+    /// // Work that does not need `edge`.
+    /// arrival.wait();
+    /// assert_eq!(edge.local().get(), 1.5);
+    /// # Ok::<(), symheap::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn arrive(&self) -> Arrival<'_> {
+        let call = Call::new(Kind::Arrive, Origin::caller());
+        transport::get().assert_open();
+        transport::quiet_network(Contexts::ALL);
+        let Ok(mut state) = self.0.rounds.try_lock() else {
+            self.reentered(call)
+        };
+        state.epoch = state.epoch.wrapping_add(1);
+        let (epoch, blocks) = (state.epoch, &self.0.blocks);
+        blocks.enter(epoch);
+        state.shown[epoch as usize % 2] = call.origin.identity();
+        blocks.set_origin(epoch, &call.origin.words());
+        let arrival = Arrival {
+            team: self,
+            call,
+            state,
+            unwinding: std::thread::panicking(),
+        };
+        let board = blocks.boards[self.0.hosts.position];
+        (0..VERDICT).for_each(|level| board.post(level, &arrival.head(), &[]));
+        if self.0.hosts.leaders.len() > 1 {
+            arrival.tell_other_hosts();
+        }
+        arrival
+    }
+}
+
+impl Arrival<'_> {
+    /// Returns once every member has called [`arrive`](Team::arrive), whether or not they have got
+    /// as far as this. Their earlier puts and atomics are then complete.
+    pub fn wait(self) {}
+
+    fn head(&self) -> Head {
+        self.call.head(self.state.epoch)
+    }
+
+    /// A member is at most one epoch ahead, and other collectives use tag 0.
+    fn notice_tag(&self) -> u64 {
+        1 + u64::from(self.state.epoch % 2)
+    }
+
+    fn describe(&self) -> String {
+        self.team.awaiting(&self.call, self.state.epoch)
+    }
+
+    fn among_leaders(&self, body: impl FnOnce(Group)) {
+        body(Group {
+            pes: &self.team.0.hosts.leaders,
+            me: self.team.0.hosts.mine,
+            channel: Channel::collective(self.team.id()),
+            tag: 0,
+            describe: &|| self.describe(),
+        });
+    }
+
+    /// Counts this member in, under the epoch. The word is the first of the leader's verdict, which
+    /// this epoch has no other use for.
+    fn is_last_on_host(&self) -> bool {
+        let (boards, epoch) = (&self.team.0.blocks.boards, u64::from(self.state.epoch));
+        let slot = size_of::<Head>() / 8 + PAYLOAD;
+        let word = &boards[0].0[(2 * VERDICT + epoch as usize % 2) * slot];
+        let counted = |old: u64| 1 + if old >> 32 == epoch { old } else { epoch << 32 };
+        // Pairs with itself on the neighbours, so the last one's notices follow all their writes.
+        let (Ok(old) | Err(old)) = word.fetch_update(AcqRel, Relaxed, |old| Some(counted(old)));
+        counted(old) as u32 as usize == boards.len()
+    }
+
+    fn tell_other_hosts(&self) {
+        self.among_leaders(|leaders| {
+            if self.is_last_on_host() {
+                for peer in self.team.0.peers.iter().filter(|peer| !peer.is_near()) {
+                    let (pes, tag) = (&[peer.pe()], self.notice_tag());
+                    Group {
+                        pes,
+                        tag,
+                        ..leaders
+                    }
+                    .send(0, &[0]);
+                }
+            }
+            if self.team.0.hosts.position == 0 {
+                let letter = Letter {
+                    head: self.head(),
+                    origin: self.call.origin.words(),
+                    payload: [0; PAYLOAD],
+                };
+                for step in doubling(leaders.len(), leaders.me).filter(|step| step.sends) {
+                    leaders.send(step.partner, &bytemuck::bytes_of(&letter)[..LETTER]);
+                }
+            }
+        });
+        transport::flush();
+    }
+
+    fn finish(&self) {
+        let (hosts, blocks) = (&self.team.0.hosts, &self.team.0.blocks);
+        let (epoch, head) = (self.state.epoch, self.head());
+        let round = Round {
+            team: self.team,
+            call: &self.call,
+            epoch,
+            combine: |_: &mut [u64], _: &[u64]| {},
+        };
+        for (member, board) in blocks.boards.iter().enumerate() {
+            round.wait(member, || board.has_posted(0, &head));
+            if let Err(theirs) = board.read(0, &head, &mut []) {
+                let origin = blocks.origin(member, epoch);
+                round.disagree(hosts.neighbours[member], &theirs, &origin);
+            }
+        }
+        if hosts.position == 0 {
+            self.among_leaders(|leaders| {
+                let steps = doubling(leaders.len(), leaders.me);
+                for step in steps.filter(|step| step.takes != Takes::Nothing) {
+                    let mut answer = Letter::zeroed();
+                    let room = bytemuck::bytes_of_mut(&mut answer);
+                    leaders.exchange(None, Some((step.partner, room)));
+                    if answer.head != head {
+                        round.disagree(leaders.pes[step.partner], &answer.head, &answer.origin);
+                    }
+                }
+            });
+        }
+        (1..hosts.leaders.len()).for_each(|_| self.take_notice());
+    }
+
+    fn take_notice(&self) {
+        let (request, mut notice) = (Request::default(), [0]);
+        let selector = Selector {
+            channel: Channel::collective(self.team.id()),
+            source: None,
+            tag: self.notice_tag(),
+            ignore: 0,
+        };
+        // SAFETY: the request is fresh, and it and the buffer outlive the wait.
+        unsafe { transport::get().receive(selector, &raw mut notice, &request) };
+        wait::until(Wait::new(On::Anyone, &|| self.describe()), || {
+            request.outcome().is_some()
+        });
+    }
+}
+
+impl Drop for Arrival<'_> {
+    fn drop(&mut self) {
+        let guard = NoUnwind("a split-phase barrier");
+        if self.unwinding || !std::thread::panicking() {
+            guard.run(|| self.finish());
+        }
+    }
+}
+
+impl fmt::Debug for Arrival<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Arrival({} on {})", self.call, self.team)
+    }
+}
