@@ -1,2 +1,7 @@
 # What the tests of the C interface build and run their programs with.
 PACKAGES += gcc g++ clang cmake pkg-config mpich libmpich-dev openmpi-bin libopenmpi-dev
+
+.PHONY: lint-c
+lint: lint-c
+lint-c:
+	shellcheck capi/bin/oshcc
