@@ -101,7 +101,15 @@ pub(super) fn start(options: Options) -> Result<Team> {
             host_names.push(profile.host_name.clone());
         }
     }
-    let peer = |(pe, (&host, mapping))| Peer::new(Pe(pe), host, mapping, &settings);
+    let peer = |(pe, (&host, mapping))| {
+        Peer::new(
+            Pe(pe),
+            host,
+            survey.0[pe as usize].file[0] as u32,
+            mapping,
+            &settings,
+        )
+    };
     let site = Box::leak(Box::new(Site {
         me,
         memory,

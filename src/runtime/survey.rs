@@ -20,7 +20,7 @@ pub(super) struct Profile {
     /// The same for PEs that may also open each other's files.
     realm: u64,
     pub host_name: String,
-    /// How to open its memory.
+    /// How to open its memory; the first number is its process id.
     pub file: [u64; 3],
     pub memory: usize,
     pub globals: usize,

@@ -30,6 +30,8 @@ pub(crate) struct Peer {
     mapping: Option<&'static Mapping>,
     pe: Pe,
     host: u32,
+    /// Its process id, which means something only on its host.
+    process: u32,
     pub(super) counters: Option<Box<Counters>>,
 }
 
@@ -92,6 +94,7 @@ impl Peer {
     pub fn new(
         pe: Pe,
         host: usize,
+        process: u32,
         mapping: Option<&'static Mapping>,
         settings: &Settings,
     ) -> Self {
@@ -105,6 +108,7 @@ impl Peer {
             mapping,
             pe,
             host: host as u32,
+            process,
             counters,
         }
     }
@@ -122,6 +126,11 @@ impl Peer {
     #[inline(always)]
     pub fn is_near(&self) -> bool {
         self.mapping.is_some()
+    }
+
+    /// The process id of a same-host PE.
+    pub(super) fn process(&self) -> Option<u32> {
+        self.mapping.map(|_| self.process)
     }
 
     /// Where an offset of a same-host PE lies in this process.
