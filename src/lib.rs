@@ -93,3 +93,9 @@ pub mod __private {
             .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
     }
 }
+
+/// Runs the manual's examples as doc tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+struct Manual;

@@ -41,7 +41,7 @@ struct Probe {
 /// Performs the operations with these numbers on so many words, and counts the wrong results.
 type Run = fn(&mut Probe, Range<u64>, usize) -> usize;
 
-const ROWS: [(&str, Run, usize, Unit, Motion); 20] = [
+const ROWS: [(&str, Run, usize, Unit, Motion); 21] = [
     ("put8_quiet", put8, 8, Unit::Micros, Motion::StoreAndFence),
     ("get8", get8, 8, Unit::Micros, Motion::Load),
     ("fetch_add", fetch_add, 8, Unit::Micros, Motion::FetchAdd),
@@ -60,6 +60,13 @@ const ROWS: [(&str, Run, usize, Unit, Motion); 20] = [
         Motion::PingPong,
     ),
     ("put8_rate", put_rate, 8, Unit::Rate, Motion::Stores),
+    (
+        "put8_rate_4_threads",
+        put_rate_threads,
+        8,
+        Unit::Rate,
+        Motion::Stores,
+    ),
     (
         "random_add_rate",
         add_rate,
@@ -178,6 +185,21 @@ fn pingpong(probe: &mut Probe, numbers: Range<u64>, _: usize) -> usize {
 }
 
 fn put_rate(probe: &mut Probe, numbers: Range<u64>, _: usize) -> usize {
+    put_each(probe, numbers)
+}
+
+fn put_rate_threads(probe: &mut Probe, numbers: Range<u64>, _: usize) -> usize {
+    let (probe, edge) = (&*probe, |part| {
+        numbers.start + (numbers.end - numbers.start) * part / 4
+    });
+    std::thread::scope(|scope| {
+        let threads = [0, 1, 2, 3]
+            .map(|part| scope.spawn(move || put_each(probe, edge(part)..edge(part + 1))));
+        threads.map(|thread| thread.join().unwrap()).iter().sum()
+    })
+}
+
+fn put_each(probe: &Probe, numbers: Range<u64>) -> usize {
     let (numbers, last) = probe.on_first(numbers);
     for number in numbers.clone() {
         probe
