@@ -11,6 +11,7 @@
 
 mod collective;
 mod place;
+mod rofi;
 mod team;
 
 use std::fmt::Display;
@@ -19,6 +20,7 @@ use std::ops::Range;
 pub use crate::heap::atomic::{Op, Scalar};
 pub use collective::Scan;
 pub use place::{Lock, Peer, Place, Stream};
+pub use rofi::{start_preferring, supports};
 pub use team::{Object, Team};
 
 use crate::error::Bytes;
@@ -60,26 +62,32 @@ pub fn start() -> Result<Core> {
         globals: Some((variables.len(), share)),
         ..Options::default()
     })?;
-    let site = transport::get().site;
-    let base = site.memory.base().expose_provenance();
-    // The runtime may have been started without them, by another interface.
-    let (variables, margin) = match site.layout.globals.is_empty() {
-        true => (0..0, 0),
-        false => (variables, Layout::MARGIN),
-    };
-    Ok(Core {
-        world: Team((*world).clone()),
-        peers: Peer::all(&site.peers),
-        heap: Segment {
-            addresses: base..base + site.layout.heap.len() + margin,
-            offset: 0,
-        },
-        globals: Segment {
-            addresses: variables,
-            offset: site.layout.globals.start,
-        },
-        constants: image.constant,
-    })
+    Ok(Core::new(&world, variables, image.constant))
+}
+
+impl Core {
+    fn new(world: &crate::World, variables: Range<usize>, constants: Vec<Range<usize>>) -> Self {
+        let site = transport::get().site;
+        let base = site.memory.base().expose_provenance();
+        // The runtime may have been started without them, by another interface.
+        let (variables, margin) = match site.layout.globals.is_empty() {
+            true => (0..0, 0),
+            false => (variables, Layout::MARGIN),
+        };
+        Self {
+            world: Team((**world).clone()),
+            peers: Peer::all(&site.peers),
+            heap: Segment {
+                addresses: base..base + site.layout.heap.len() + margin,
+                offset: 0,
+            },
+            globals: Segment {
+                addresses: variables,
+                offset: site.layout.globals.start,
+            },
+            constants,
+        }
+    }
 }
 
 /// Prepares for `fork`. Call it before the program can register fork handlers of its own.

@@ -1,6 +1,7 @@
 //! The life of a PE: start-up, the world, and finalisation.
 
 mod info;
+mod preferences;
 mod start;
 mod survey;
 
@@ -13,6 +14,7 @@ use std::ops::Deref;
 use std::sync::{Once, OnceLock};
 
 pub use info::info;
+pub(crate) use preferences::Preferences;
 pub(crate) use start::Options;
 
 /// The team of all PEs, from [`init`]. It dereferences to a [`Team`].

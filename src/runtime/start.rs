@@ -1,5 +1,6 @@
 //! Start-up: find the other PEs, map the neighbours' memory, and open the network if it is needed.
 
+use super::Preferences;
 use super::survey::{Profile, Survey};
 use crate::boot::{self, Launcher};
 use crate::config::Settings;
@@ -24,6 +25,7 @@ pub(crate) struct Options {
     pub launcher: Option<Box<dyn Launcher>>,
     /// The length of the global variables that are to be symmetric, and how to make them so.
     pub globals: Option<(usize, Share)>,
+    pub preferences: Preferences,
 }
 
 pub(super) fn start(options: Options) -> Result<Team> {
@@ -55,7 +57,11 @@ pub(super) fn start(options: Options) -> Result<Team> {
 
     let networked = hosts.iter().any(|&host| host != 0);
     let provider = networked
-        .then(|| Provider::choose(&settings, survey.is_one_network()))
+        .then(|| {
+            options
+                .preferences
+                .choose(me, &settings, survey.is_one_network())
+        })
         .transpose()?;
     let pins = provider.as_ref().is_some_and(Provider::pins);
     let heap = if pins && settings.heap_size.is_none() {

@@ -1,0 +1,21 @@
+//! What only ROFI's interface needs.
+
+use super::{Core, Op, Scalar};
+use crate::heap::atomic::has_wide_atomics;
+use crate::runtime::{self, Options, Preferences};
+use crate::{Result, World};
+
+/// Joins the job with only the heap symmetric, on one of these providers and domains if it can.
+/// Collective.
+pub fn start_preferring(providers: Vec<String>, domains: Vec<String>) -> Result<(Core, World)> {
+    let world = runtime::init_with(Options {
+        preferences: Preferences { providers, domains },
+        ..Options::default()
+    })?;
+    Ok((Core::new(&world, 0..0, Vec::new()), world))
+}
+
+/// Whether this job can apply an operation that makes sense for a `T`.
+pub fn supports<T: Scalar>(_op: Op) -> bool {
+    size_of::<T>() <= 8 || has_wide_atomics()
+}
