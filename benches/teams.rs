@@ -6,10 +6,12 @@
 //! | `messages` | the libfabric messages of the busiest PE, at 2 to 64 hosts |
 //! | `collectives` | the time of each collective, on symmetric and on private slices |
 //!
-//! It starts its own jobs. With `SYMHEAP_NPES` set, it runs the parts in that one job instead.
+//! It starts its own jobs. With `SYMHEAP_NPES` set it runs the parts in that one job instead, and
+//! so it does under another launcher if given `--as-pe`.
 
 use std::error::Error;
 use std::hint::black_box;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use symheap::__private::fabric_counts;
@@ -65,7 +67,7 @@ fn allocation(world: &World) -> symheap::Result<()> {
 }
 
 fn messages(world: &World) {
-    const CALLS: usize = 50;
+    const CALLS: usize = 10;
     let busiest = |call: &dyn Fn()| {
         // The first calls also set up connections.
         (0..3).for_each(|_| call());
@@ -127,6 +129,15 @@ fn collectives(world: &World) -> symheap::Result<()> {
     Ok(())
 }
 
+/// A PE does not inherit `SYMHEAP_NPES`, so this tells it not to start jobs in turn.
+const AS_PE: &str = "--as-pe";
+
+fn job(parts: &[&str]) -> std::io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(AS_PE).args(parts);
+    Ok(command)
+}
+
 fn start_jobs(part: &str) -> Result<(), Box<dyn Error>> {
     // PEs, and how many make a host.
     let jobs: &[[usize; 2]] = match part {
@@ -134,8 +145,7 @@ fn start_jobs(part: &str) -> Result<(), Box<dyn Error>> {
         _ => &[[2, 2], [2, 1]],
     };
     for [pes, per_host] in jobs {
-        let status = Command::new(std::env::current_exe()?)
-            .arg(part)
+        let status = job(&[part])?
             .env("SYMHEAP_NPES", pes.to_string())
             .env("SYMHEAP_PES_PER_HOST", per_host.to_string())
             .status()?;
@@ -149,16 +159,20 @@ fn start_jobs(part: &str) -> Result<(), Box<dyn Error>> {
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let mut parts: Vec<_> = arguments.iter().map(String::as_str).collect();
-    // Cargo adds this.
-    parts.retain(|&part| part != "--bench");
+    let is_pe = parts.contains(&AS_PE);
+    // Cargo adds `--bench`.
+    parts.retain(|part| ![AS_PE, "--bench"].contains(part));
     if let Some(unknown) = parts.iter().find(|part| !PARTS.contains(part)) {
         return Err(format!("there is no part `{unknown}`; try {}", PARTS.join(", ")).into());
     }
     if parts.is_empty() {
         parts.extend(PARTS);
     }
-    if std::env::var_os("SYMHEAP_NPES").is_none() {
-        return parts.into_iter().try_for_each(start_jobs);
+    if !is_pe {
+        return match std::env::var_os("SYMHEAP_NPES") {
+            Some(_) => Err(job(&parts)?.exec().into()),
+            None => parts.into_iter().try_for_each(start_jobs),
+        };
     }
     let world = symheap::init()?;
     for part in parts {
