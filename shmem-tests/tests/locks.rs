@@ -53,3 +53,17 @@ fn the_lock_is_granted_in_order_of_arrival() {
         drop(guard);
     });
 }
+
+#[test]
+fn a_pe_that_exits_with_the_lock_ends_the_job() {
+    let outcomes = Job::new().run_failing(|world| {
+        let lock = world.alloc_lock().unwrap();
+        let guard = (world.my_pe() == 1).then(|| lock.lock());
+        world.barrier();
+        if guard.is_some() {
+            std::process::exit(0);
+        }
+        drop(lock.lock());
+    });
+    shmem_tests::assert_all_mention(&outcomes, &["PE 1: finished while it holds a lock"]);
+}

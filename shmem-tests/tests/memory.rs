@@ -274,3 +274,33 @@ fn a_job_on_one_host_is_small_whatever_its_heap_and_has_no_libfabric_and_no_port
             );
         });
 }
+
+#[test]
+fn a_subteams_slice_grows_into_room_that_a_non_member_is_about_to_drop() {
+    small_heap().run(|world| {
+        let pair = world.split_strided(0, 2, 2).unwrap();
+        let row = pair.map(|pair| pair.alloc_slice::<u8>(30 * MIB).unwrap());
+        let started = world.alloc(0u8).unwrap();
+        let behind = world.alloc_slice::<u8>(30 * MIB).unwrap();
+        if let Some(mut row) = row {
+            drop(behind);
+            started.on(1).add(1);
+            row.resize(60 * MIB).unwrap();
+            assert_eq!(row.on(0).at(60 * MIB - 1).get(), 0);
+        } else {
+            started.local().wait_until(Cmp::Eq, 2);
+        }
+    });
+}
+
+#[test]
+fn a_barrier_gives_the_pages_of_a_large_dropped_object_back() {
+    Job::new().run(|world| {
+        let mut large = world.alloc_slice::<u8>(80 * MIB).unwrap();
+        large.exclusive_phase(|bytes| bytes.fill(1));
+        assert!(memory_status("RssShmem") >= 80 * MIB);
+        drop(large);
+        world.barrier();
+        assert!(memory_status("RssShmem") < 16 * MIB);
+    });
+}

@@ -86,10 +86,6 @@ impl Launcher for OverMpi {
         self.size
     }
 
-    fn name(&self) -> &'static str {
-        "MPI"
-    }
-
     fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
         if environment::is_finalized() {
             return Err(error!(Launch, "MPI has been finalized before symheap"));

@@ -19,7 +19,6 @@ use crate::launch;
 pub(crate) trait Launcher: Send {
     fn rank(&self) -> usize;
     fn size(&self) -> usize;
-    fn name(&self) -> &'static str;
     /// Returns every PE's bytes in rank order, once all PEs have called it.
     fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>>;
     /// Says that this PE ends in good order.

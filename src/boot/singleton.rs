@@ -14,10 +14,6 @@ impl Launcher for Singleton {
         1
     }
 
-    fn name(&self) -> &'static str {
-        "none"
-    }
-
     fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
         Ok(vec![mine.to_vec()])
     }

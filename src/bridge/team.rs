@@ -2,7 +2,6 @@
 
 use super::Peer;
 use crate::team::{Allocation, Call, Contents, Demand, Kind, Origin};
-use crate::transport::{self, Contexts};
 use crate::{ErrorKind, Result};
 
 /// A team. Dropping it is local.
@@ -62,7 +61,8 @@ impl Team {
     /// Completes this PE's operations, and waits for all members to do so.
     #[inline]
     pub fn barrier(&self, routine: &'static str) {
-        self.quiet_and_meet(Call::new(Kind::Barrier, Origin::Routine(routine)));
+        self.0
+            .quiet_and_meet(Call::new(Kind::Barrier, Origin::Routine(routine)));
     }
 
     /// Waits for all members.
@@ -74,13 +74,8 @@ impl Team {
     /// A barrier that matches only itself, for an interface's end. The runtime stays up.
     pub fn finalize(&self, routine: &'static str) {
         // The detail tells it from the runtime's own end, after which a PE is gone.
-        self.quiet_and_meet(Call::new(Kind::Finalize, Origin::Routine(routine)).detail(1));
-    }
-
-    #[inline]
-    fn quiet_and_meet(&self, call: Call) {
-        transport::quiet_network(Contexts::ALL);
-        self.0.meet(call);
+        self.0
+            .quiet_and_meet(Call::new(Kind::Finalize, Origin::Routine(routine)).detail(1));
     }
 
     /// Allocates `count` elements of `size` bytes; it is also a barrier. If members ask for different
@@ -157,7 +152,6 @@ impl Object {
     /// A barrier in which all members must name this object, and then the end of it.
     pub fn free(self, routine: &'static str) {
         let call = Call::new(Kind::Free, Origin::Routine(routine)).with([self.0.offset().0, 0]);
-        transport::quiet_network(Contexts::ALL);
-        self.0.team().meet(call);
+        self.0.team().quiet_and_meet(call);
     }
 }

@@ -103,6 +103,9 @@ fn finalize(world: &Team, origin: Origin) {
     static FINALIZED: Once = Once::new();
     FINALIZED.call_once(|| {
         let transport = transport::get();
+        if crate::sym::lock::any_held() {
+            job::fatal("finished while it holds a lock");
+        }
         transport::quiet(Contexts::ALL);
         if transport.site.settings.stats {
             job::report(stats::summary(transport.site, crate::team::heap_peak()));

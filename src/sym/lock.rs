@@ -8,6 +8,16 @@ use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts, Peer};
 use std::fmt::Display;
 use std::panic::Location;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The guards that exist in this process.
+static GUARDS: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether this PE holds a [`SymLock`], which others would wait for in vain if it finished.
+pub(crate) fn any_held() -> bool {
+    GUARDS.load(Relaxed) > 0
+}
 
 /// The lock's word: the next ticket to hand out, and the one that is being served.
 #[derive(Clone, Copy)]
@@ -53,7 +63,7 @@ impl Tickets {
     }
 
     pub fn release(self) {
-        transport::quiet_network(Contexts::ALL);
+        transport::quiet(Contexts::ALL);
         self.serving().add(1);
         transport::hurry(self.0.place.peer);
     }
@@ -73,6 +83,8 @@ impl Tickets {
 pub struct SymLock(SymBox<u64>);
 
 /// Holds a [`SymLock`]. Dropping it completes this PE's operations and then lets the next one in.
+///
+/// A PE that finalises or exits while it has one ends the job.
 #[derive(Debug)]
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct SymLockGuard<'a>(&'a SymLock);
@@ -101,7 +113,7 @@ impl SymLock {
     #[track_caller]
     pub fn lock(&self) -> SymLockGuard<'_> {
         self.tickets().acquire(Location::caller());
-        SymLockGuard(self)
+        self.guard()
     }
 
     /// How many hold the lock or wait for it, as of a moment ago.
@@ -112,12 +124,18 @@ impl SymLock {
 
     /// Takes the lock if nobody holds it or waits for it.
     pub fn try_lock(&self) -> Option<SymLockGuard<'_>> {
-        self.tickets().try_acquire().then(|| SymLockGuard(self))
+        self.tickets().try_acquire().then(|| self.guard())
+    }
+
+    fn guard(&self) -> SymLockGuard<'_> {
+        GUARDS.fetch_add(1, Relaxed);
+        SymLockGuard(self)
     }
 }
 
 impl Drop for SymLockGuard<'_> {
     fn drop(&mut self) {
+        GUARDS.fetch_sub(1, Relaxed);
         if !transport::get().is_closed() {
             self.0.tickets().release();
         }

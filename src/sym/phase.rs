@@ -108,7 +108,7 @@ impl<'a> Objects<'a> {
         let call = Call::new(kind, origin)
             .with([self.offsets[0], self.count])
             .detail(self.modes);
-        transport::quiet_network(Contexts::ALL);
+        transport::quiet(Contexts::ALL);
         self.team.collective(call, |collective| {
             let mut others = self.offsets;
             collective.round(&mut others[1..self.count], |ours, theirs| {

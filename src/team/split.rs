@@ -53,10 +53,12 @@ impl Team {
         size: usize,
         origin: Origin,
     ) -> Result<Option<Team>> {
+        // A detail has 24 bits. Strides beyond them all leave any team, and so have the same result.
+        let detail = stride.clamp(-1 << 23, (1 << 23) - 1) as u32;
         let tag = self.agree(
             Call::new(Kind::SplitStrided, origin)
                 .with([start, size])
-                .detail(stride as u32),
+                .detail(detail),
         );
         let rank = |index: usize| start as i128 + stride as i128 * index as i128;
         let is_member = |index| (0..self.n_pes() as i128).contains(&rank(index));
@@ -85,7 +87,8 @@ impl Team {
     }
 
     pub(crate) fn split_2d_from(&self, columns: usize, origin: Origin) -> Result<(Team, Team)> {
-        let tag = self.agree(Call::new(Kind::Split2d, origin).with([columns, 0]));
+        let call = Call::new(Kind::Split2d, origin).with([columns, 0]);
+        let tag = self.agree(call);
         if columns == 0 {
             return Err(error!(
                 InvalidArgument,
@@ -97,7 +100,17 @@ impl Team {
         // Both are formed before either can fail, as the two have different members.
         let row = self.form((first..n).take(columns).collect(), tag, origin);
         let column = self.form((me % columns..n).step_by(columns).collect(), !tag, origin);
-        Ok((row?, column?))
+        let failed = usize::from(row.is_err() || column.is_err());
+        let [_, ([any_failed], pe)] =
+            self.collective(call, |collective| collective.extremes([failed]));
+        let both = (row?, column?);
+        if any_failed == 1 {
+            return Err(error!(
+                OutOfMemory,
+                "the row or column of PE {pe} could not be made; drop some teams"
+            ));
+        }
+        Ok(both)
     }
 
     /// The members that share memory with this one. Collective.
@@ -109,7 +122,8 @@ impl Team {
     }
 
     /// The team of the listed members of this one, in that order. Only they call it, each with the
-    /// same list.
+    /// same list. Callers whose lists have different members wait for each other until
+    /// `SYMHEAP_TIMEOUT`, if it is set.
     ///
     /// # Errors
     /// If the list has a duplicate or an unknown PE, lacks the caller, or is in another order on

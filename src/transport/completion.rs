@@ -107,7 +107,7 @@ pub(crate) fn quiet(contexts: Contexts) {
     atomic::fence(SeqCst);
 }
 
-/// The part of [`quiet`] that a collective needs, since its own words release and acquire.
+/// The part of [`quiet`] that waits.
 #[inline(always)]
 #[track_caller]
 pub(crate) fn quiet_network(contexts: Contexts) {

@@ -153,14 +153,6 @@ impl Launcher for Client {
         self.size
     }
 
-    fn name(&self) -> &'static str {
-        if self.space == OWN_SPACE {
-            "symheap run"
-        } else {
-            "PMI-1"
-        }
-    }
-
     fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
         if self.space != OWN_SPACE {
             self.round += 1;

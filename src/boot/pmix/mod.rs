@@ -131,10 +131,6 @@ impl Launcher for Client {
         self.size
     }
 
-    fn name(&self) -> &'static str {
-        "PMIx"
-    }
-
     fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
         self.round += 1;
         let (place, round) = ((self.rank(), self.size), self.round);

@@ -149,7 +149,10 @@ impl Collective<'_> {
     }
 
     /// The least and the greatest of the members' keys, each with the world rank of one that has it.
-    pub(super) fn extremes<const N: usize>(&mut self, key: [usize; N]) -> [([usize; N], usize); 2] {
+    pub(in crate::team) fn extremes<const N: usize>(
+        &mut self,
+        key: [usize; N],
+    ) -> [([usize; N], usize); 2] {
         let me = transport::get().site.me.index();
         let mut both = [[key, [me; N]]; 2];
         self.round(std::slice::from_mut(&mut both), |ours, theirs| {
@@ -295,8 +298,12 @@ impl Search<'_, '_> {
         loop {
             let activity = ledger::lock().activity();
             let others_hold = (thorough || self.is_large()) && ledger::sweep(team);
-            let patient = started.elapsed() < GRACE;
-            let hope = |ledger: &Ledger| patient && (others_hold || ledger.activity() != activity);
+            let (patient, len) = (started.elapsed() < GRACE, self.len());
+            let could_fit =
+                move |ledger: &Ledger| ledger.free.total() + ledger.pending_bytes() >= len;
+            let hope = |ledger: &Ledger| {
+                patient && ((others_hold && could_fit(ledger)) || ledger.activity() != activity)
+            };
             let found = match self.pass(thorough, hope) {
                 Ok(offset) => return Some(offset),
                 Err(found) => found,

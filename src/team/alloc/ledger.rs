@@ -14,12 +14,17 @@ use crate::heap::{FreeRanges, Offset, raw};
 use crate::team::Team;
 use crate::transport::{self, Completion, Ctx, Peer};
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 /// How much may be dropped before a sweep, in objects and bytes.
 const SWEEP_FROM: [usize; 2] = [64, 4 << 20];
+
+/// A drop of this many bytes has the next barrier give its pages back, in case the program has a
+/// use for the memory and allocates nothing more.
+const GIVE_BACK_FROM: usize = 64 << 20;
+static GIVE_BACK: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
 struct Dropped {
@@ -110,6 +115,18 @@ pub(super) fn drop_object(object: &Allocation) {
     });
     ledger.drops += 1;
     ledger.pending = [ledger.pending[0] + 1, ledger.pending[1] + len];
+    if ledger.pending[1] >= GIVE_BACK_FROM.max(ledger.sweep_at[1]) {
+        GIVE_BACK.store(true, Relaxed);
+    }
+}
+
+/// For the end of a barrier.
+#[inline]
+pub(in crate::team) fn give_back_dropped(team: &Team) {
+    if GIVE_BACK.load(Relaxed) {
+        GIVE_BACK.store(false, Relaxed);
+        sweep(team);
+    }
 }
 
 impl Ledger {

@@ -9,6 +9,7 @@ mod ledger;
 mod resize;
 
 pub use ledger::HeapStats;
+pub(super) use ledger::give_back_dropped;
 pub(crate) use ledger::heap_peak;
 
 use super::{Team, member};

@@ -9,8 +9,15 @@ impl Team {
     #[inline]
     #[track_caller]
     pub fn barrier(&self) {
-        transport::quiet_network(Contexts::ALL);
-        self.meet(Call::new(Kind::Barrier, Origin::caller()));
+        self.quiet_and_meet(Call::new(Kind::Barrier, Origin::caller()));
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn quiet_and_meet(&self, call: Call) {
+        transport::quiet(Contexts::ALL);
+        self.meet(call);
+        crate::team::alloc::give_back_dropped(self);
     }
 
     /// Waits until all members have called it, without completing any operation. Collective.

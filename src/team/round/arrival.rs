@@ -54,7 +54,7 @@ impl Team {
     pub fn arrive(&self) -> Arrival<'_> {
         let call = Call::new(Kind::Arrive, Origin::caller());
         transport::get().assert_open();
-        transport::quiet_network(Contexts::ALL);
+        transport::quiet(Contexts::ALL);
         let Ok(mut state) = self.0.rounds.try_lock() else {
             self.reentered(call)
         };

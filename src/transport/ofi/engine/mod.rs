@@ -305,6 +305,8 @@ impl Engine {
     pub(in crate::transport) fn ticket(&mut self, contexts: Contexts) -> Ticket {
         self.drain_logs();
         self.each_active(|link| {
+            // A frame that is still open may yet take these contexts' commands, and so be waited for.
+            link.urgent |= !link.queue.is_empty();
             if link
                 .outstanding()
                 .any(|stamp| stamp.contexts.0 & contexts.0 != 0)
