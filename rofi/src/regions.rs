@@ -59,9 +59,8 @@ impl Region {
             let held = HELD.read().unwrap();
             let (_, &(region, _)) = held.range(..=address).next_back()?;
             let found = Some((region, releases)).filter(fits)?;
-            recent
-                .iter()
-                .fold(Some(found), |newer, cell| cell.replace(newer));
+            let mut newer = Some(found);
+            recent.iter().for_each(|cell| newer = cell.replace(newer));
             Some(region)
         })
     }
