@@ -79,18 +79,19 @@ pub(crate) unsafe fn words<'a>(at: *mut u8, count: usize) -> &'a [AtomicU64] {
     unsafe { std::slice::from_raw_parts(at.cast(), count) }
 }
 
-/// Starts to fetch the cache line at any address, valid or not.
+/// Starts to fetch the cache line at any address, valid or not. It goes to the second level, which
+/// can have several times as many misses in flight as the first.
 #[inline(always)]
 pub(crate) fn prefetch(at: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults.
     unsafe {
-        std::arch::x86_64::_mm_prefetch(at.cast(), std::arch::x86_64::_MM_HINT_T0);
+        std::arch::x86_64::_mm_prefetch(at.cast(), std::arch::x86_64::_MM_HINT_T1);
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: a prefetch never faults.
     unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) at, options(nostack, readonly, preserves_flags));
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) at, options(nostack, readonly, preserves_flags));
     }
     let _ = at;
 }

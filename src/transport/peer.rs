@@ -65,14 +65,28 @@ impl<T: Scalar> Batch<'_, T> {
     /// Every element of the batch is valid for [`Scalar::apply`], and `results` for `count` values.
     #[inline]
     pub unsafe fn apply(&self, array: *mut T, results: *mut T) {
+        // The commonest get loops of their own: short ones keep more misses in flight.
+        // SAFETY: the caller's conditions.
+        unsafe {
+            match (self.op, self.indices, results.is_null()) {
+                (Op::Read, Some(_), false) => self.apply_as(Op::Read, array, results),
+                (Op::Sum, Some(_), true) => self.apply_as(Op::Sum, array, ptr::null_mut()),
+                (op, ..) => self.apply_as(op, array, results),
+            }
+        }
+    }
+
+    /// `op` is the batch's own. The conditions are those of [`apply`](Self::apply).
+    #[inline(always)]
+    unsafe fn apply_as(self, op: Op, array: *mut T, results: *mut T) {
         /// Far enough ahead to hide a miss to memory.
-        const AHEAD: usize = 16;
+        const AHEAD: usize = 64;
+        let prefetch = |&index: &u32| raw::prefetch(array.wrapping_add(index as usize).cast());
+        let indices = self.indices.unwrap_or_default();
+        indices.iter().take(AHEAD).for_each(prefetch);
         for position in 0..self.count {
-            if let Some(&index) = self
-                .indices
-                .and_then(|indices| indices.get(position + AHEAD))
-            {
-                raw::prefetch(array.wrapping_add(index as usize).cast());
+            if let Some(later) = indices.get(position + AHEAD) {
+                prefetch(later);
             }
             let operand = match self.operands {
                 Operands::Same(operand) => operand,
@@ -81,7 +95,7 @@ impl<T: Scalar> Batch<'_, T> {
             // SAFETY: the caller vouches for the element and for the place of its result.
             unsafe {
                 let at = array.add(self.index(position)).cast();
-                let old = T::apply(at, self.op, operand, self.compare, !results.is_null());
+                let old = T::apply(at, op, operand, self.compare, !results.is_null());
                 if !results.is_null() {
                     results.add(position).write(old);
                 }
