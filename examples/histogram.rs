@@ -1,6 +1,6 @@
 //! Counts random numbers in a table that is spread over all PEs.
 //!
-//! Each number goes by mailbox to the PE that owns its bin, and that PE adds with a plain `+=`.
+//! Each PE gives all of its numbers to one batch of atomic additions.
 //!
 //! ```text
 //! SYMHEAP_NPES=4 cargo run --release --example histogram -- --updates 100000000
@@ -23,26 +23,15 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let world = symheap::init()?;
     let bins = Distribution::block(&world, len);
-    if u32::try_from(bins.max_local_len()).is_err() {
-        return Err("a PE can have fewer than 2^32 bins; use fewer bins or more PEs".into());
-    }
     let mut counts = world.alloc_slice_with(bins.max_local_len(), |_| 0u64)?;
-    let mut mailbox = world.mailbox::<u32>()?;
     let mine = Distribution::block(&world, updates).local_ranges().next();
     let numbers = mine.unwrap_or(0..0).map(|n| random::below(n, len));
 
     let started = Instant::now();
-    counts.exclusive_phase(|counts| {
-        mailbox.exchange(
-            |outbox| {
-                for number in numbers.clone() {
-                    let (owner, offset) = bins.locate(number);
-                    outbox.push(owner, offset as u32);
-                }
-            },
-            |offset, _, _| counts[offset as usize] += 1,
-        );
-    });
+    counts
+        .global(bins)
+        .apply(Sum, numbers.clone().map(|number| (number, 1)));
+    world.barrier();
     let seconds = started.elapsed().as_secs_f64();
 
     // With a random weight for each bin, a lost, doubled or misplaced update changes the sum.

@@ -2,17 +2,25 @@
 //!
 //! Indices travel as 32 bits, so there is a lane for each member and each 2³² elements of its
 //! slice. A full lane leaves at once, and sorting goes on while a few are in flight.
+//!
+//! An element on this host is prefetched as it is sorted, so its miss overlaps with the sorting. Its
+//! lane is short, so that it is still in the cache when the lane is full.
 
 use super::Array;
 use super::action::{Action, Part};
-use crate::transport::{self, Completion};
+use crate::heap::{Offset, raw};
+use crate::transport::{self, Completion, Peer};
 use bytemuck::{Pod, Zeroable};
 use std::collections::VecDeque;
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 /// The bytes of elements in all lanes together, unless that leaves a lane too few.
 const ALL_LANES: usize = 512 << 10;
-const LANE: std::ops::RangeInclusive<usize> = 2 << 10..=64 << 10;
+/// The largest just fits one of the network's messages.
+const LANE: std::ops::RangeInclusive<usize> = 2 << 10..=64_000;
+/// The items in a full lane to a member on this host.
+const NEAR_LANE: usize = 256;
 /// A lane starts with room for this many items, so that a short batch costs little.
 const FIRST_ROOM: usize = 32;
 /// The bytes of results that may be in flight.
@@ -20,6 +28,9 @@ const IN_FLIGHT: usize = 512 << 10;
 
 struct Lane<V> {
     len: usize,
+    /// Element `i` lies at `first + i * stride`. The stride is 0 if the member is on another host.
+    first: *mut u8,
+    stride: usize,
     /// The room of a lane is this one's length. `operands` has the same.
     indices: Vec<u32>,
     operands: Vec<V>,
@@ -47,13 +58,26 @@ pub(super) struct Lanes<'a, T, A: Action<T>> {
     action: A,
     results: &'a mut [T],
     lanes: Box<[Lane<A::Operand>]>,
-    /// The items in a full lane.
+    /// The items in a full lane to another host.
     full: usize,
+    /// Items that have left since the network was polled.
+    unpolled: usize,
     /// Oldest first.
     flights: VecDeque<Flight<T>>,
     most_flights: usize,
     /// Flights that have landed, kept for their capacity.
     spare: Vec<Flight<T>>,
+}
+
+impl Array<'_> {
+    /// The PE of a lane, and the place of the element that is its index 0.
+    fn window(&self, lane: usize, size: usize) -> (&'static Peer, Offset) {
+        let n_pes = self.distribution.n_pes();
+        (
+            self.object.peer(lane % n_pes),
+            self.object.offset() + ((lane / n_pes) << 32) * size,
+        )
+    }
 }
 
 impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
@@ -62,11 +86,17 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
         let count = windows * array.distribution.n_pes();
         let bytes = (ALL_LANES / count).clamp(*LANE.start(), *LANE.end());
         let size = size_of::<T>().max(8);
-        let empty = |_| Lane {
-            len: 0,
-            indices: Vec::new(),
-            operands: Vec::new(),
-            positions: Vec::new(),
+        let empty = |number| {
+            let (peer, start) = array.window(number, size_of::<T>());
+            let near = peer.address(start);
+            Lane {
+                len: 0,
+                first: near.map_or(array.object.address(), NonNull::as_ptr),
+                stride: near.map_or(0, |_| size_of::<T>()),
+                indices: Vec::new(),
+                operands: Vec::new(),
+                positions: Vec::new(),
+            }
         };
         Self {
             array,
@@ -74,6 +104,7 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
             results,
             lanes: (0..count).map(empty).collect(),
             full: (bytes / size).max(1),
+            unpolled: 0,
             flights: VecDeque::new(),
             most_flights: (IN_FLIGHT / bytes.max(size)).max(2),
             spare: Vec::new(),
@@ -89,6 +120,10 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
         if lane.len == lane.indices.len() {
             lane = self.make_room(number);
         }
+        raw::prefetch(
+            lane.first
+                .wrapping_add(offset as u32 as usize * lane.stride),
+        );
         let at = lane.len;
         lane.len += 1;
         // SAFETY: the lane has room, in each of the vectors that the action uses.
@@ -104,9 +139,18 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
     #[cold]
     #[inline(never)]
     fn make_room(&mut self, number: usize) -> &mut Lane<A::Operand> {
-        let len = self.lanes[number].len;
-        if len == self.full {
+        let Lane { len, stride, .. } = self.lanes[number];
+        let full = if stride == 0 {
+            self.full
+        } else {
+            self.full.min(NEAR_LANE)
+        };
+        if len == full {
             self.send(number);
+            self.unpolled += len;
+        }
+        if self.unpolled >= self.full {
+            self.unpolled = 0;
             // Other members' batches are served here, rather than by a thread on the same core.
             transport::get().poll();
             while self.flights.len() > self.most_flights
@@ -115,7 +159,7 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
                 self.land_oldest();
             }
         }
-        let room = (4 * len).max(FIRST_ROOM).min(self.full);
+        let room = (4 * len).max(FIRST_ROOM).min(full);
         let lane = &mut self.lanes[number];
         lane.indices.resize(room, 0);
         lane.operands.resize(room, Zeroable::zeroed());
@@ -124,11 +168,12 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
     }
 
     fn send(&mut self, number: usize) {
-        let (lane, n_pes) = (&mut self.lanes[number], self.array.distribution.n_pes());
+        let (peer, array) = self.array.window(number, size_of::<T>());
+        let lane = &mut self.lanes[number];
         let len = std::mem::take(&mut lane.len);
         let part = Part {
-            peer: self.array.object.peer(number % n_pes),
-            array: self.array.object.offset() + ((number / n_pes) << 32) * size_of::<T>(),
+            peer,
+            array,
             indices: &lane.indices[..len],
             operands: &lane.operands[..len],
         };
@@ -142,32 +187,28 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
             positions: Vec::new(),
             done: Rc::default(),
         });
-        flight.results.resize(len, T::zeroed());
-        std::mem::swap(&mut flight.positions, &mut lane.positions);
+        if flight.results.len() < len {
+            flight.results.resize(len, T::zeroed());
+        }
         // SAFETY: as above; the results have room, and stay untouched until the flight is done.
         unsafe {
             self.action
                 .many(part, flight.results.as_mut_ptr(), &flight.done)
         };
         if flight.done.is_done() {
-            self.land(flight);
+            deliver(self.results, &lane.positions[..len], &flight.results);
+            self.spare.push(flight);
         } else {
+            std::mem::swap(&mut flight.positions, &mut lane.positions);
+            flight.positions.truncate(len);
             self.flights.push_back(flight);
         }
     }
 
     fn land_oldest(&mut self) {
-        if let Some(flight) = self.flights.pop_front() {
-            self.land(flight);
-        }
-    }
-
-    fn land(&mut self, flight: Flight<T>) {
+        let flight = self.flights.pop_front().expect("there is a flight");
         flight.done.wait("the results of a batch");
-        let results = &mut *self.results;
-        for (&position, &result) in flight.positions.iter().zip(&flight.results) {
-            results[position] = result;
-        }
+        deliver(self.results, &flight.positions, &flight.results);
         self.spare.push(flight);
     }
 
@@ -181,5 +222,11 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
         while !self.flights.is_empty() {
             self.land_oldest();
         }
+    }
+}
+
+fn deliver<T: Pod>(results: &mut [T], positions: &[usize], values: &[T]) {
+    for (&position, &value) in positions.iter().zip(values) {
+        results[position] = value;
     }
 }

@@ -17,7 +17,7 @@ use bytemuck::{Pod, Zeroable};
 use lanes::Lanes;
 
 /// Items between an element's prefetch and its use: enough to hide a miss to memory.
-const AHEAD: usize = 32;
+const AHEAD: usize = 64;
 
 /// A slice, and a distribution over its team that fits it.
 #[derive(Clone, Copy)]

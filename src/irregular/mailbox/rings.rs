@@ -17,9 +17,9 @@ pub(super) const SLOTS: usize = 8;
 /// The bytes in one block for every member, unless that makes a block too small.
 const ALL_BLOCKS: usize = 512 << 10;
 const SMALLEST_BLOCK: usize = 1 << 10;
-/// Within a host a block should stay in the cache; between hosts it must pay for a message.
+/// Within a host a block should stay in the cache; between hosts it should just fill a message.
 const LARGEST_NEAR_BLOCK: usize = 16 << 10;
-const LARGEST_FAR_BLOCK: usize = 64 << 10;
+const LARGEST_FAR_BLOCK: usize = 64_000;
 /// A put of up to this many bytes is copied at once, where a longer one waits for the network.
 const PIECE: usize = 8 << 10;
 
