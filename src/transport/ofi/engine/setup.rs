@@ -14,6 +14,8 @@ use std::time::Duration;
 
 /// rxm sends up to this size without a handshake.
 const FRAME: usize = 16 << 10;
+/// Plain TCP has no such limit, and takes a system call for each frame.
+const TCP_FRAME: usize = 64 << 10;
 /// A piece must take far less time than a PE may be silent.
 const PIECE: usize = 8 << 20;
 /// Small enough that a transfer of a few of these keeps every rail busy.
@@ -61,7 +63,11 @@ impl Engine {
         let mut rails = domains.into_iter().map(open).collect::<Result<Vec<_>>>()?;
         let secret = introduce(site, &mut rails, &shape)?;
 
-        let frame = FRAME.min(max_message) / 8 * 8;
+        let frame = match &*provider {
+            "net" | "tcp" => TCP_FRAME,
+            _ => FRAME,
+        };
+        let frame = frame.min(max_message) / 8 * 8;
         let piece = max_message.min(if rails.len() > 1 { STRIPE } else { PIECE });
         let (n_pes, frame_words) = (site.peers.len(), frame / 8 - HEADER_WORDS);
         let after_me = (1..n_pes).map(|step| Pe(((site.me.index() + step) % n_pes) as u32));
