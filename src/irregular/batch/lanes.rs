@@ -2,25 +2,19 @@
 //!
 //! Indices travel as 32 bits, so there is a lane for each member and each 2³² elements of its
 //! slice. A full lane leaves at once, and sorting goes on while a few are in flight.
-//!
-//! An element on this host is prefetched as it is sorted, so its miss overlaps with the sorting. Its
-//! lane is short, so that it is still in the cache when the lane is full.
 
 use super::Array;
 use super::action::{Action, Part};
-use crate::heap::{Offset, raw};
+use crate::heap::Offset;
 use crate::transport::{self, Completion, Peer};
 use bytemuck::{Pod, Zeroable};
 use std::collections::VecDeque;
-use std::ptr::NonNull;
 use std::rc::Rc;
 
 /// The bytes of elements in all lanes together, unless that leaves a lane too few.
 const ALL_LANES: usize = 512 << 10;
 /// The largest just fits one of the network's messages.
 const LANE: std::ops::RangeInclusive<usize> = 2 << 10..=64_000;
-/// The items in a full lane to a member on this host.
-const NEAR_LANE: usize = 256;
 /// A lane starts with room for this many items, so that a short batch costs little.
 const FIRST_ROOM: usize = 32;
 /// The bytes of results that may be in flight.
@@ -28,9 +22,6 @@ const IN_FLIGHT: usize = 512 << 10;
 
 struct Lane<V> {
     len: usize,
-    /// Element `i` lies at `first + i * stride`. The stride is 0 if the member is on another host.
-    first: *mut u8,
-    stride: usize,
     /// The room of a lane is this one's length. `operands` has the same.
     indices: Vec<u32>,
     operands: Vec<V>,
@@ -58,10 +49,8 @@ pub(super) struct Lanes<'a, T, A: Action<T>> {
     action: A,
     results: &'a mut [T],
     lanes: Box<[Lane<A::Operand>]>,
-    /// The items in a full lane to another host.
+    /// The items in a full lane.
     full: usize,
-    /// Items that have left since the network was polled.
-    unpolled: usize,
     /// Oldest first.
     flights: VecDeque<Flight<T>>,
     most_flights: usize,
@@ -86,17 +75,11 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
         let count = windows * array.distribution.n_pes();
         let bytes = (ALL_LANES / count).clamp(*LANE.start(), *LANE.end());
         let size = size_of::<T>().max(8);
-        let empty = |number| {
-            let (peer, start) = array.window(number, size_of::<T>());
-            let near = peer.address(start);
-            Lane {
-                len: 0,
-                first: near.map_or(array.object.address(), NonNull::as_ptr),
-                stride: near.map_or(0, |_| size_of::<T>()),
-                indices: Vec::new(),
-                operands: Vec::new(),
-                positions: Vec::new(),
-            }
+        let empty = |_| Lane {
+            len: 0,
+            indices: Vec::new(),
+            operands: Vec::new(),
+            positions: Vec::new(),
         };
         Self {
             array,
@@ -104,7 +87,6 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
             results,
             lanes: (0..count).map(empty).collect(),
             full: (bytes / size).max(1),
-            unpolled: 0,
             flights: VecDeque::new(),
             most_flights: (IN_FLIGHT / bytes.max(size)).max(2),
             spare: Vec::new(),
@@ -120,10 +102,6 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
         if lane.len == lane.indices.len() {
             lane = self.make_room(number);
         }
-        raw::prefetch(
-            lane.first
-                .wrapping_add(offset as u32 as usize * lane.stride),
-        );
         let at = lane.len;
         lane.len += 1;
         // SAFETY: the lane has room, in each of the vectors that the action uses.
@@ -139,18 +117,9 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
     #[cold]
     #[inline(never)]
     fn make_room(&mut self, number: usize) -> &mut Lane<A::Operand> {
-        let Lane { len, stride, .. } = self.lanes[number];
-        let full = if stride == 0 {
-            self.full
-        } else {
-            self.full.min(NEAR_LANE)
-        };
-        if len == full {
+        let len = self.lanes[number].len;
+        if len == self.full {
             self.send(number);
-            self.unpolled += len;
-        }
-        if self.unpolled >= self.full {
-            self.unpolled = 0;
             // Other members' batches are served here, rather than by a thread on the same core.
             transport::get().poll();
             while self.flights.len() > self.most_flights
@@ -159,7 +128,7 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
                 self.land_oldest();
             }
         }
-        let room = (4 * len).max(FIRST_ROOM).min(full);
+        let room = (4 * len).max(FIRST_ROOM).min(self.full);
         let lane = &mut self.lanes[number];
         lane.indices.resize(room, 0);
         lane.operands.resize(room, Zeroable::zeroed());

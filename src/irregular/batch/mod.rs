@@ -1,6 +1,7 @@
 //! Runs one [action](action) on any number of scattered elements, in bounded memory.
 //!
-//! A team on one host needs no sorting: each element is prefetched, and visited a few items later.
+//! Items are located in one loop and visited in another, with prefetching: the shorter that second
+//! loop is, the more of its misses overlap. A team on one host needs nothing more.
 //! Otherwise items are sorted into [lanes](lanes) by owner, this host's too, since a branch on the
 //! owner of a random index is mispredicted half of the time.
 
@@ -10,14 +11,18 @@ mod lanes;
 pub(super) use action::{Apply, Get, Put};
 
 use super::Distribution;
-use crate::heap::raw;
+use crate::heap::{Offset, raw};
 use crate::team::Allocation;
+use crate::transport::Peer;
 use action::Action;
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 use lanes::Lanes;
+use std::ptr::{self, NonNull};
 
 /// Items between an element's prefetch and its use: enough to hide a miss to memory.
 const AHEAD: usize = 64;
+/// Items that are located before any is visited, on one host.
+const CHUNK: usize = 1024;
 
 /// A slice, and a distribution over its team that fits it.
 #[derive(Clone, Copy)]
@@ -93,31 +98,64 @@ unsafe fn prefetched<T: Pod, A: Action<T>>(
 ) -> usize {
     let (start, places) = (array.object.offset(), A::FETCHES.then_some(results.len()));
     let peers = array.object.team().peers();
-    let mut pending = [(peers[0], start, A::Operand::zeroed()); AHEAD];
-    let mut finish = |position: usize, (peer, at, operand)| {
-        // SAFETY: `admit` found the element in the array.
-        let old = unsafe { action.one(peer, at, operand) };
-        if A::FETCHES {
-            results[position] = old;
-        }
-    };
-    let mut count = 0;
+    let (mut chunk, mut count) = (Vec::with_capacity(items.size_hint().0.min(CHUNK)), 0);
     for (index, operand) in items {
         let (pe, offset) = array.admit(count, index, places);
         let (peer, at) = (peers[pe], start + offset * size_of::<T>());
-        if let Some(address) = peer.address(at) {
-            raw::prefetch(address.as_ptr());
-        }
-        let due = std::mem::replace(&mut pending[count % AHEAD], (peer, at, operand));
-        if count >= AHEAD {
-            finish(count - AHEAD, due);
-        }
+        let address = peer.address(at).map_or(ptr::null_mut(), NonNull::as_ptr);
+        chunk.push(Located {
+            peer,
+            at,
+            address,
+            operand,
+        });
         count += 1;
+        if chunk.len() == CHUNK {
+            // SAFETY: `admit` found the elements in the array.
+            unsafe { visit(action, &chunk, results, count) };
+            chunk.clear();
+        }
     }
-    for position in count.saturating_sub(AHEAD)..count {
-        finish(position, pending[position % AHEAD]);
-    }
+    // SAFETY: as above.
+    unsafe { visit(action, &chunk, results, count) };
     count
+}
+
+struct Located<V> {
+    peer: &'static Peer,
+    at: Offset,
+    /// The same place, for the prefetch.
+    address: *mut u8,
+    operand: V,
+}
+
+/// Acts on the items before position `end`. Its conditions are those of [`Action::one`].
+#[inline(never)]
+unsafe fn visit<T, A: Action<T>>(
+    action: A,
+    chunk: &[Located<A::Operand>],
+    results: &mut [T],
+    end: usize,
+) {
+    let results = if A::FETCHES {
+        &mut results[end - chunk.len()..end]
+    } else {
+        results
+    };
+    chunk
+        .iter()
+        .take(AHEAD)
+        .for_each(|item| raw::prefetch(item.address));
+    for (position, item) in chunk.iter().enumerate() {
+        if let Some(later) = chunk.get(position + AHEAD) {
+            raw::prefetch(later.address);
+        }
+        // SAFETY: the caller's conditions.
+        let old = unsafe { action.one(item.peer, item.at, item.operand) };
+        if A::FETCHES {
+            results[position] = old;
+        }
+    }
 }
 
 /// Returns the number of items. Its conditions are those of [`run`].
