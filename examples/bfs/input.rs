@@ -15,6 +15,10 @@ use std::path::Path;
 const LONGEST_LINE: usize = 1 << 20;
 /// The most lines of titles and column names.
 const HEADER_LINES: usize = 5;
+/// They would pass for comments.
+const SPREADSHEET_ERRORS: [&str; 7] = [
+    "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!",
+];
 
 /// The file's numbers for vertices, and the consecutive ones that stand for them.
 #[derive(Default)]
@@ -109,6 +113,9 @@ pub fn read(path: &Path, mut edge: impl FnMut([u32; 2])) -> Result<Names, String
         Expecting::Start { lines: 1.., .. } => {
             Err(in_file("no line starts with two vertex numbers".into()))
         }
+        Expecting::Edge(_) if path.extension().is_some_and(|end| end == "mtx") => Err(in_file(
+            "it lacks its %%MatrixMarket line; add that, or rename it if it is an edge list".into(),
+        )),
         _ => Ok(names),
     }
 }
@@ -164,12 +171,17 @@ fn next_line(file: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
 
 /// The columns of a line, without its comment or empty columns at its end.
 fn columns(line: &str) -> Vec<&str> {
-    let line = line.split(['#', '%']).next().unwrap_or_default();
+    let line = line.split(['#', '%', '`']).next().unwrap_or_default();
     let line = line.split("//").next().unwrap_or_default();
     // The first of these that occurs parts the columns, so a decimal comma in a weight does not.
     let mut columns: Vec<_> = match line.find([';', '|', ',']) {
         Some(at) if line[..at].split_whitespace().count() <= 1 => {
-            line.split(line.as_bytes()[at] as char).collect()
+            let (separator, mut quoted) = (line.as_bytes()[at] as char, false);
+            line.split(|next| {
+                quoted ^= next == '"';
+                next == separator && !quoted
+            })
+            .collect()
         }
         _ if line.trim().contains('\t') && !line.contains(' ') => line.split('\t').collect(),
         _ => line.split_whitespace().collect(),
@@ -183,6 +195,15 @@ fn columns(line: &str) -> Vec<&str> {
 
 /// A whole number, also as `3.0` or `3.000e+00`, which is how NumPy and MATLAB save one.
 fn whole(text: &str) -> Result<u64, String> {
+    let is_group = |part: &str| part.len() == 3 && part.bytes().all(|byte| byte.is_ascii_digit());
+    if text
+        .rsplit_once(['.', ',', ' ', '\u{a0}'])
+        .is_some_and(|(_, last)| is_group(last))
+    {
+        return Err(format!(
+            "expected a whole number without a thousands separator, but found {text:.30?}"
+        ));
+    }
     let is_exact = |value: &f64| value.fract() == 0.0 && (0.0..2f64.powi(53)).contains(value);
     let as_float = || text.parse().ok().filter(is_exact).map(|value| value as u64);
     let value = text.parse().ok().or_else(as_float);
@@ -196,16 +217,19 @@ fn parse(
 ) -> Result<Option<[u32; 2]>, String> {
     if let Expecting::Start { .. } = expecting {
         let banner = line.to_lowercase();
-        if banner
-            .trim_start_matches(['%', ' ', '"'])
-            .starts_with("matrixmarket")
-        {
+        if banner.contains("%matrixmarket") || banner.contains("% matrixmarket") {
             if !banner.contains("coordinate") {
                 return Err("only the coordinate form of Matrix Market holds a graph".into());
             }
             *expecting = Expecting::MatrixSize;
             return Ok(None);
         }
+    }
+    if SPREADSHEET_ERRORS
+        .iter()
+        .any(|error| line.starts_with(error))
+    {
+        return Err("expected a whole number, but found a spreadsheet's error".into());
     }
     let columns = columns(line);
     let Some(indent) = columns.iter().position(|column| !column.is_empty()) else {
@@ -251,10 +275,12 @@ fn parse(
     ]))
 }
 
-/// A line whose first columns start with digits or a sign is an edge, and a bad one must be reported.
+/// A line whose first columns start with digits is an edge, and a bad one must be reported.
 fn is_header(columns: &[&str]) -> bool {
     let is_numeric = |column: &&str| {
-        column.starts_with(|first: char| first.is_ascii_digit() || "+-".contains(first))
+        column
+            .trim_start_matches(['+', '-'])
+            .starts_with(char::is_numeric)
     };
     !columns.iter().take(2).any(is_numeric)
 }

@@ -138,12 +138,20 @@ fn bfs_reports_a_bad_line_once_and_with_its_number() {
         ("-1 2\n1 2\n".into(), "line 1: expected a whole number"),
         ("1 2.5\n".into(), "line 1: expected a whole number"),
         (
-            "1 2\n1.000 2.345\n".into(),
-            "line 2: expected a whole number",
-        ),
-        (
             "ann bob\nbob cy\n".into(),
             "no line starts with two vertex numbers",
+        ),
+        (
+            "1,2\n4,\"1,000\"\n".into(),
+            "line 2: expected a whole number without a thousands",
+        ),
+        (
+            "1;2\n4;1.000\n".into(),
+            "line 2: expected a whole number without a thousands",
+        ),
+        (
+            "1,2\n#N/A,3\n".into(),
+            "line 2: expected a whole number, but found a spreadsheet",
         ),
         (String::new(), "there is no edge"),
         ("1".repeat(2 << 20), "line 1: it is longer than"),
@@ -167,4 +175,8 @@ fn bfs_reports_a_bad_line_once_and_with_its_number() {
         assert_eq!(outcome.status.code(), Some(2), "{outcome}");
         assert_eq!(outcome.output.matches(message).count(), 1, "{outcome}");
     }
+    assert_all_mention(
+        &bfs_of("bare.mtx", "2 2 1\n1 2\n"),
+        &["lacks its %%MatrixMarket line"],
+    );
 }
