@@ -85,6 +85,8 @@ pub mod prelude {
 pub mod __private {
     pub use crate::launch::{Launch, MAX_PES, parse_pes};
     pub use crate::runtime::info;
+    #[cfg(fuzzing)]
+    pub use crate::transport::ofi::command::fuzz::check_commands;
     pub use crate::transport::stats::{FabricCounts, fabric_counts, fabric_name};
 
     /// Whether the environment says how many PEs there are, or is to be asked.

@@ -1,6 +1,7 @@
 //! Helpers shared by the tests in `tests/`.
 
 pub mod launchers;
+pub mod workload;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;

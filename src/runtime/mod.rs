@@ -1,5 +1,6 @@
 //! The life of a PE: start-up, the world, and finalisation.
 
+mod atomics;
 mod info;
 mod preferences;
 mod start;

@@ -55,7 +55,7 @@ pub(super) fn start(options: Options) -> Result<Team> {
     file.set_len(largest.len()).map_err(refused)?;
     let (hosts, mut mappings) = map_neighbours(&survey, me, &settings, &file, &largest)?;
 
-    let networked = hosts.iter().any(|&host| host != 0);
+    let networked = settings.native_atomics || hosts.iter().any(|&host| host != 0);
     let provider = networked
         .then(|| {
             options

@@ -32,6 +32,8 @@ pub(crate) struct Peer {
     host: u32,
     /// Its process id, which means something only on its host.
     process: u32,
+    /// The job leaves atomics to the provider.
+    by_nic: bool,
     pub(super) counters: Option<Box<Counters>>,
 }
 
@@ -115,10 +117,12 @@ impl Peer {
         let base = mapping
             .filter(|_| !settings.stats)
             .map_or(ptr::null_mut(), Mapping::base);
+        let by_nic = settings.native_atomics;
         let counters = settings.stats.then(Box::default);
         Self {
             data: base.into(),
-            atomics: base.into(),
+            atomics: if by_nic { ptr::null_mut() } else { base }.into(),
+            by_nic,
             mapping,
             pe,
             host: host as u32,
@@ -424,11 +428,10 @@ impl Peer {
         operand: T,
         compare: T,
     ) -> T {
-        let mut old = T::zeroed();
-        self.waiting("an atomic operation on", |done| {
-            // SAFETY: the module's conditions; `old` outlives the wait.
-            unsafe { self.atomic_far(ctx, at, op, [operand, compare], &raw mut old, done) }
-        });
+        let (mut old, done) = (T::zeroed(), Completion::default());
+        // SAFETY: the module's conditions; `old` outlives the wait.
+        unsafe { self.atomic_far(ctx, at, op, [operand, compare], &raw mut old, Some(&done)) };
+        done.wait(format_args!("an atomic operation on {}", self.pe));
         old
     }
 
@@ -475,7 +478,16 @@ impl Peer {
     ) {
         // SAFETY: the module's conditions.
         unsafe {
-            if let Some(address) = self.detour(at, Traffic::Atomic, 1, size_of::<T>()) {
+            if self.by_nic {
+                let batch = Batch {
+                    op,
+                    count: 1,
+                    indices: None,
+                    operands: Operands::Same(operand),
+                    compare,
+                };
+                self.batch(ctx, at, &batch, old, done);
+            } else if let Some(address) = self.detour(at, Traffic::Atomic, 1, size_of::<T>()) {
                 let value = T::apply(address, op, operand, compare, !old.is_null());
                 if !old.is_null() {
                     old.write(value);
@@ -507,6 +519,7 @@ impl Peer {
                 batch.count,
                 batch.count * size_of::<T>(),
             ) {
+                _ if self.by_nic => ofi::nic::batch(self, ctx, array, batch, results, done),
                 Some(address) => batch.apply(address.cast(), results),
                 None => ofi::batch(self.pe, ctx, array, batch, results, done),
             }

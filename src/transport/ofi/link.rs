@@ -9,6 +9,7 @@
 
 use super::command::words_for;
 use super::frame::{Flags, Header};
+use super::nic::Code;
 use super::transfer::Transfer;
 use crate::heap::raw;
 use crate::job::Pe;
@@ -77,6 +78,10 @@ pub(super) enum Lane {
     Reads,
     /// The writes between two fences.
     Writes(u64),
+    /// The provider's atomics of one kind between two fences, if their order cannot be observed.
+    Atomics(u64, Code),
+    /// Any other of the provider's atomics, by its serial.
+    Alone(u64),
 }
 
 pub(super) enum Work {
@@ -121,6 +126,8 @@ pub(super) struct Link {
     unacked: VecDeque<(u64, Stamp)>,
     /// In the order of their commands.
     pub sinks: VecDeque<Sink>,
+    /// The operands and comparands of the provider's atomics in `queue`, in order.
+    pub arguments: VecDeque<u64>,
     /// RMA in flight, by slot; all of it is in `lane`.
     pub flights: Vec<(usize, Stamp)>,
     pub lane: Lane,
@@ -154,6 +161,7 @@ impl Link {
             touched: 0,
             unacked: VecDeque::new(),
             sinks: VecDeque::new(),
+            arguments: VecDeque::new(),
             flights: Vec::new(),
             lane: Lane::Commands,
             streams: 0,
@@ -181,27 +189,19 @@ impl Link {
                 .map_or(self.applied, |(later, _)| later - 1);
             return Some(Next::Reply(header(Flags::REPLY, ack)));
         }
+        let is_ready = self.due || self.queue.len() > 1;
+        let may_leave = self.flights.is_empty() && self.unacked.len() < window;
         let mut blocked = false;
         match self.queue.front().map(|unit| (&unit.work, unit.stamp)) {
-            Some((Work::Commands { .. }, stamp)) if self.due || self.queue.len() > 1 => {
-                if self.flights.is_empty() && self.unacked.len() < window {
-                    let half_full =
-                        self.sent + 1 - self.asked.max(self.acked) >= (window as u64).div_ceil(2);
-                    let awaited = self.urgent
-                        || matches!(
-                            self.queue.get(1),
-                            Some(Unit {
-                                work: Work::Rma(..),
-                                ..
-                            })
-                        );
-                    let now = half_full && window_matters(self.unacked.len(), window)
-                        || awaited && stamp.contexts != Contexts::NONE;
-                    return Some(Next::Commands(header(
-                        if now { Flags::ACK_NOW } else { Flags::empty() },
-                        self.applied,
-                    )));
-                }
+            Some((Work::Commands { .. }, stamp)) if is_ready && may_leave => {
+                let half_full =
+                    self.sent + 1 - self.asked.max(self.acked) >= (window as u64).div_ceil(2);
+                let behind = self.queue.get(1).map(|unit| &unit.work);
+                let awaited = self.urgent || matches!(behind, Some(Work::Rma(..)));
+                let now = half_full && window_matters(self.unacked.len(), window)
+                    || awaited && stamp.contexts != Contexts::NONE;
+                let flags = if now { Flags::ACK_NOW } else { Flags::empty() };
+                return Some(Next::Commands(header(flags, self.applied)));
             }
             Some((&Work::Rma(_, lane), _)) => {
                 blocked = self.acked < self.touched;

@@ -12,6 +12,7 @@ mod engine;
 mod frame;
 mod link;
 mod log;
+pub(crate) mod nic;
 mod object;
 pub(super) mod progress;
 mod provider;
@@ -144,7 +145,7 @@ unsafe fn bulk(
     super::get().with_engine(|engine| {
         let transfer = Transfer::rma(kind, pe, local, at, len, Completion::expect(done, len));
         // SAFETY: the caller lends `local` until `done`.
-        unsafe { engine.start(transfer, ctx) };
+        unsafe { engine.start(transfer, ctx, &[]) };
     });
 }
 

@@ -45,6 +45,8 @@ bitflags::bitflags! {
 }
 
 const MR_MODES: Modes = Modes::NO_DELIVERY.union(Modes::CONTEXT).complement();
+/// `FI_MR_BASIC`: virtual addresses, allocated pages and provider keys.
+const MR_BASIC: i32 = 1;
 
 pub(crate) struct Provider {
     pub(super) name: String,
@@ -57,10 +59,13 @@ pub(crate) struct Provider {
 }
 
 /// What `name` offers that symheap can use, or what all providers do.
-fn offers(name: Option<&str>, delivery: bool) -> Result<Vec<Info>> {
+fn offers(name: Option<&str>, delivery: bool, atomics: bool) -> Result<Vec<Info>> {
     let mut hints = Info::empty()?;
     let wanted = hints.attributes();
     wanted.info.caps = (fi::FI_MSG | fi::FI_RMA | fi::FI_TAGGED).into();
+    if atomics {
+        wanted.info.caps |= u64::from(fi::FI_ATOMIC);
+    }
     wanted.info.mode = fi::FI_CONTEXT | fi::FI_CONTEXT2;
     wanted.endpoint.type_ = fi::FI_EP_RDM;
     wanted.domain.mr_mode = MR_MODES.bits() as i32;
@@ -83,13 +88,18 @@ fn offers(name: Option<&str>, delivery: bool) -> Result<Vec<Info>> {
     found.retain(|info| {
         !info.provider().contains("ofi_rxd") && !["shm", "sm2"].contains(&&*info.provider())
     });
+    // `net` claims atomics and has none.
+    found.retain(|info| !atomics || info.provider() != "net");
     Ok(found)
 }
 
 /// The offers of exactly `name`, or else of `name` under rxm, and whether they complete on delivery.
-fn offers_of(name: &str) -> Result<(Vec<Info>, bool)> {
-    for delivery in [true, false] {
-        let found = offers(Some(name), delivery)?;
+fn offers_of(name: &str, forced: Modes, atomics: bool) -> Result<(Vec<Info>, bool)> {
+    // rxm over verbs accepts the flag, but is reported to complete on transmission.
+    let distrusted =
+        forced.contains(Modes::NO_DELIVERY) || name.to_lowercase().starts_with("verbs");
+    for delivery in [true, false].into_iter().skip(distrusted.into()) {
+        let found = offers(Some(name), delivery, atomics)?;
         let exact = found
             .iter()
             .any(|info| info.provider().eq_ignore_ascii_case(name));
@@ -103,17 +113,19 @@ fn offers_of(name: &str) -> Result<(Vec<Info>, bool)> {
             .filter(|info| info.provider().eq_ignore_ascii_case(&wanted))
             .collect();
         if !found.is_empty() {
-            // rxm over verbs accepts the flag, but is reported to complete on transmission.
-            return Ok((found, delivery && !wanted.starts_with("verbs")));
+            return Ok((found, delivery));
         }
     }
     Ok((Vec::new(), false))
 }
 
 /// `provider (domain, domain)` for each provider that symheap could use.
-fn inventory() -> Result<Vec<String>> {
+fn inventory(atomics: bool) -> Result<Vec<String>> {
     let mut providers = Vec::<(String, Vec<String>)>::new();
-    for info in offers(None, true)?.into_iter().chain(offers(None, false)?) {
+    for info in offers(None, true, atomics)?
+        .into_iter()
+        .chain(offers(None, false, atomics)?)
+    {
         let (provider, domain) = (info.provider(), info.domain());
         match providers.iter_mut().find(|(name, _)| *name == provider) {
             Some((_, domains)) if domains.contains(&domain) => {}
@@ -186,7 +198,7 @@ impl Provider {
         } else {
             &named
         } {
-            let (found, delivery) = offers_of(name)?;
+            let (found, delivery) = offers_of(name, forced, settings.native_atomics)?;
             if let Some(domains) = pick_domains(found, &settings.domains, loopback) {
                 return Self::with(domains, delivery, forced, max_message);
             }
@@ -198,10 +210,10 @@ impl Provider {
                 format!("`{}`", names.join(","))
             }
         };
-        let found = inventory()?;
+        let found = inventory(settings.native_atomics)?;
         Err(error!(
             Fabric,
-            "no libfabric provider matches SYMHEAP_PROVIDER ({}) and SYMHEAP_DOMAIN ({}); found: {}. Set them to \
+            "no libfabric provider matches SYMHEAP_PROVIDER ({}) and SYMHEAP_DOMAIN ({}); found{}: {}. Set them to \
              one of those, or install a libfabric that has your network's provider",
             list(&settings.providers, "not set"),
             list(
@@ -212,6 +224,11 @@ impl Provider {
                     "not set, so any but `lo`"
                 }
             ),
+            if settings.native_atomics {
+                " with the atomics that SYMHEAP_ATOMICS=nic needs"
+            } else {
+                ""
+            },
             if found.is_empty() {
                 "none".into()
             } else {
@@ -231,6 +248,7 @@ impl Provider {
         } else {
             Modes::NO_DELIVERY
         };
+        let name = domains[0].provider();
         for info in &mut domains {
             let offered = info.attributes();
             demanded |= Modes::from_bits_truncate(offered.domain.mr_mode as u32) & MR_MODES;
@@ -239,10 +257,14 @@ impl Provider {
             }
             max_message = max_message.min(offered.endpoint.max_msg_size);
             offered.domain.mr_mode |= (forced & (Modes::VIRT_ADDR | Modes::PROV_KEY)).bits() as i32;
+            if forced.contains(Modes::VIRT_ADDR) && ["tcp;ofi_rxm", "net;ofi_rxm"].contains(&&*name)
+            {
+                // It hands only the older name of these modes down to the provider below it.
+                offered.domain.mr_mode = MR_BASIC;
+            }
             // Each operation names its own completion; a default would make plain sends wait too.
             (offered.tx.op_flags, offered.rx.op_flags) = (0, 0);
         }
-        let name = domains[0].provider();
         if max_message < super::engine::SMALLEST_FRAME {
             let least = super::engine::SMALLEST_FRAME;
             return Err(error!(
@@ -277,6 +299,6 @@ pub(crate) fn describe() -> Result<(String, Vec<String>)> {
     let version = (library()?.version)();
     Ok((
         format!("{}.{}", version >> 16, version & 0xffff),
-        inventory()?,
+        inventory(false)?,
     ))
 }

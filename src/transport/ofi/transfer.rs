@@ -1,5 +1,6 @@
 //! Operations that the provider is working on, and the fixed stock of slots and buffers for them.
 
+use super::nic::{self, Code};
 use super::rail::{Finished, Post, Rail};
 use crate::Result;
 use crate::heap::{Offset, raw};
@@ -22,6 +23,8 @@ pub(super) enum Kind {
     /// Part of a large message, under a tag of its own.
     Send,
     Receive,
+    /// The provider's atomic operation. Its local bytes, if it has any, get the old values.
+    Atomic(Code),
 }
 
 /// Bytes to move. Posting takes pieces off its front.
@@ -113,7 +116,11 @@ impl Slots {
     /// `staged` says that the provider takes registered memory only.
     pub fn new(site: &Site, frame: usize, longest: usize, staged: bool) -> Result<Self> {
         let (mut slots, mut free) = (Vec::new(), <[Vec<usize>; 4]>::default());
-        let (pieces, stage) = if staged { (16, STAGE) } else { (64, 8) };
+        let (pieces, stage) = match (staged, site.settings.native_atomics) {
+            (true, _) => (16, STAGE),
+            (false, true) => (64, 3 * nic::PART),
+            (false, false) => (64, 8),
+        };
         let stock = [
             (Class::FramesIn, 32, frame),
             (Class::FramesOut, 32, frame),
@@ -176,6 +183,22 @@ impl Slots {
             })
     }
 
+    /// Lays out an atomic operation's arguments in a vacant slot, as [`Rail::post`] takes them.
+    pub fn load_arguments(
+        &mut self,
+        index: usize,
+        len: usize,
+        arguments: impl Iterator<Item = u64>,
+    ) {
+        let (buffer, each) = (self.slots[index].buffer, len.div_ceil(8));
+        assert!(len <= nic::PART);
+        for (position, word) in arguments.take(2 * each).enumerate() {
+            let at = (1 + position / each) * nic::PART + 8 * (position % each);
+            // SAFETY: in a job with such atomics the buffer has three parts, and it is unused.
+            unsafe { buffer.add(at).cast::<u64>().write(word) };
+        }
+    }
+
     /// Posts a piece in a vacant slot, and says whether the provider had room.
     ///
     /// # Safety
@@ -189,8 +212,9 @@ impl Slots {
         remote: u64,
     ) -> std::result::Result<bool, c_int> {
         let (context, slot) = (self.context(index), &mut self.slots[index]);
-        (slot.piece, slot.rail, slot.staged) =
-            (piece, rail, !rails[rail].can_use(piece.local, piece.len));
+        (slot.piece, slot.rail) = (piece, rail);
+        slot.staged =
+            matches!(piece.kind, Kind::Atomic(_)) || !rails[rail].can_use(piece.local, piece.len);
         let local = if slot.staged {
             slot.buffer
         } else {
@@ -262,7 +286,11 @@ impl Slots {
     /// Frees a slot whose operation has finished, and delivers what it staged.
     pub fn finish(&mut self, index: usize) {
         let slot = &self.slots[index];
-        if slot.staged && matches!(slot.piece.kind, Kind::Read | Kind::Receive) {
+        let fetched = matches!(
+            slot.piece.kind,
+            Kind::Read | Kind::Receive | Kind::Atomic(_)
+        );
+        if slot.staged && fetched && !slot.piece.local.is_null() {
             // SAFETY: the piece's bytes are lent until its owner hears that it has finished.
             unsafe { raw::copy(slot.buffer, slot.piece.local, slot.piece.len) };
         }

@@ -38,8 +38,8 @@ impl Engine {
             ..
         } = self.slots.get(slot).piece;
         match (kind, result) {
-            // SAFETY: the provider has filled this much of the slot's aligned buffer, and is done.
             (Kind::ReceiveFrame, Ok(got)) => {
+                // SAFETY: the provider has filled this much of the slot's aligned buffer, and is done.
                 self.receive(unsafe { std::slice::from_raw_parts(local.cast(), got.min(len) / 8) })
             }
             // A stranger's message that was too long, or a connection that broke halfway through one.
@@ -58,7 +58,7 @@ impl Engine {
                 self.link(pe).streams -= 1;
                 self.events.list.push(Event::Moved { id, len });
             }
-            Kind::Write | Kind::Confirm | Kind::Read => {
+            Kind::Write | Kind::Confirm | Kind::Read | Kind::Atomic(_) => {
                 self.link(pe).flights.retain(|&(flight, _)| flight != slot);
                 // SAFETY: the transfer's owner is waiting for these bytes.
                 unsafe { Completion::count_off(done, len) };

@@ -3,6 +3,8 @@
 mod incoming;
 mod outgoing;
 mod setup;
+#[cfg(test)]
+mod tests;
 
 use super::command::{self, Command, Target, words_for};
 use super::link::{Lane, Link, Sink, Stamp, Unit, Work};
@@ -81,6 +83,8 @@ pub(crate) struct Engine {
     queued: usize,
     /// The serial of the next unit.
     serial: u64,
+    /// The serial that the last ticket was given.
+    ticketed: u64,
     /// Fences so far.
     fences: u64,
     /// Pieces so far, which picks the next one's rail and tag.
@@ -92,7 +96,8 @@ pub(crate) struct Engine {
     spare: Vec<Vec<u64>>,
     /// The PE that this one checks on even when it has nothing to say, and the time since it did.
     watched: Option<(Pe, Duration)>,
-    /// The job is ending, so a broken connection is no fault.
+    /// The job is ending, so a broken connection is no fault. A long silence still is: no PE leaves
+    /// before the launcher has heard from all.
     closing: bool,
 }
 
@@ -165,7 +170,13 @@ impl Engine {
         write(words);
         self.queued += 8 * (words.len() - before);
         *reply_words += reply;
-        stamp.contexts.0 |= contexts.0;
+        if contexts.0 & !stamp.contexts.0 != 0 {
+            stamp.contexts.0 |= contexts.0;
+            // A ticket that passed this frame by may cover it now, and nobody else would hurry it.
+            if stamp.serial < self.ticketed {
+                (link.due, link.urgent) = (true, true);
+            }
+        }
         link.sinks.extend(sink);
     }
 
@@ -250,18 +261,24 @@ impl Engine {
         self.pump_all();
     }
 
-    /// Queues a bulk put or get.
+    /// Queues a bulk put or get, or one of the provider's atomics with its `arguments`.
     ///
     /// # Safety
     /// Its local bytes are the engine's until its completion has counted them off.
-    pub(super) unsafe fn start(&mut self, transfer: Transfer, ctx: Ctx) {
-        let lane = if transfer.kind == Kind::Read {
-            Lane::Reads
-        } else {
-            Lane::Writes(self.fences)
-        };
+    pub(super) unsafe fn start(&mut self, transfer: Transfer, ctx: Ctx, arguments: &[u64]) {
         let stamp = self.stamp(ctx.alone());
-        self.link(transfer.pe).queue.push_back(Unit {
+        let lane = match transfer.kind {
+            Kind::Read => Lane::Reads,
+            Kind::Atomic(code) if code.commutes() && transfer.local.is_null() => {
+                Lane::Atomics(self.fences, code)
+            }
+            Kind::Atomic(_) => Lane::Alone(stamp.serial),
+            _ => Lane::Writes(self.fences),
+        };
+        self.queued += size_of_val(arguments);
+        let link = self.link(transfer.pe);
+        link.arguments.extend(arguments);
+        link.queue.push_back(Unit {
             stamp,
             work: Work::Rma(transfer, lane),
         });
@@ -304,6 +321,7 @@ impl Engine {
     /// Hurries these contexts' operations so far, and returns the means to ask about them.
     pub(in crate::transport) fn ticket(&mut self, contexts: Contexts) -> Ticket {
         self.drain_logs();
+        self.ticketed = self.serial;
         self.each_active(|link| {
             // A frame that is still open may yet take these contexts' commands, and so be waited for.
             link.urgent |= !link.queue.is_empty();
@@ -368,9 +386,6 @@ impl Engine {
     /// pings the next one on another host, so a lost host is noticed though nobody addresses it.
     pub(in crate::transport) fn check_peers(&mut self, elapsed: Duration) {
         let limit = self.site.settings.peer_timeout;
-        if self.closing {
-            return;
-        }
         if let Some((pe, since)) = self.watched {
             let due = since + elapsed >= limit / 4;
             self.watched = Some((pe, if due { Duration::ZERO } else { since + elapsed }));
@@ -386,8 +401,9 @@ impl Engine {
             if link.silence > limit {
                 let (who, limit) = (self.site.name(pe), limit.as_secs_f64());
                 job::fatal(format_args!(
-                    "{who} has not answered for {limit} s over {}; it is dead or cut off \
-                     (if it is only slow, raise SYMHEAP_PEER_TIMEOUT)",
+                    "{who} has not answered {} for {limit} s over {}; it is dead, or one of the \
+                     two is cut off (if it is only slow, raise SYMHEAP_PEER_TIMEOUT)",
+                    self.site.name(self.site.me),
                     self.name
                 ));
             }

@@ -104,11 +104,15 @@ impl Engine {
         else {
             unreachable!("`next` saw RMA");
         };
-        let rail = self.pieces as usize % self.rails.len();
-        let piece = Transfer {
-            len: self.slots.piece_len(&self.rails[rail], transfer),
-            ..*transfer
-        };
+        let (mut rail, mut piece, mut arguments) = (0, *transfer, 0);
+        if let Kind::Atomic(code) = piece.kind {
+            arguments = code.argument_words(piece.len);
+            let words = link.arguments.range(..arguments).copied();
+            self.slots.load_arguments(slot, piece.len, words);
+        } else {
+            rail = self.pieces as usize % self.rails.len();
+            piece.len = self.slots.piece_len(&self.rails[rail], transfer);
+        }
         // SAFETY: `start`'s caller lent the bytes until they are counted off, after the slot is done.
         let posted = unsafe {
             self.slots
@@ -118,6 +122,8 @@ impl Engine {
             self.pieces += 1;
             link.flights.push((slot, *stamp));
             link.lane = *lane;
+            link.arguments.drain(..arguments);
+            self.queued -= 8 * arguments;
             transfer.advance(piece.len);
             if transfer.len == 0 {
                 link.queue.pop_front();

@@ -2,11 +2,13 @@
 
 use super::Engine;
 use crate::error::{Result, error};
+use crate::heap::atomic::{Datatype, Op};
 use crate::job::{self, Pe};
 use crate::record::{Reader, Writer};
 use crate::transport::Site;
 use crate::transport::ofi::command::Target;
 use crate::transport::ofi::frame::HEADER_WORDS;
+use crate::transport::ofi::nic;
 use crate::transport::ofi::provider::{Modes, Provider};
 use crate::transport::ofi::rail::{Card, Rail};
 use crate::transport::ofi::transfer::Slots;
@@ -61,6 +63,15 @@ impl Engine {
             )
         };
         let mut rails = domains.into_iter().map(open).collect::<Result<Vec<_>>>()?;
+        if site.settings.native_atomics {
+            nic::learn(&name, |code| rails[0].atomic_count(code));
+            if !nic::supports(Op::Sum, Datatype::U64) {
+                return Err(error!(
+                    Fabric,
+                    "SYMHEAP_ATOMICS is `nic`, but {name} has no atomic operations; unset it, or set SYMHEAP_PROVIDER to another provider"
+                ));
+            }
+        }
         let secret = introduce(site, &mut rails, &shape)?;
 
         let frame = match &*provider {
@@ -96,6 +107,7 @@ impl Engine {
             unconfirmed: Vec::new(),
             queued: 0,
             serial: 0,
+            ticketed: 0,
             fences: 0,
             pieces: 0,
             events: Default::default(),

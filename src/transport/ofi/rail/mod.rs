@@ -1,5 +1,9 @@
 //! One domain's endpoint, with the one registration and every PE's address and key.
 
+#[cfg(test)]
+mod tests;
+
+use super::nic::{Code, PART};
 use super::object::{Info, Object, call, check, library, strerror};
 use super::provider::Modes;
 use super::transfer::Kind;
@@ -35,6 +39,7 @@ struct Destination {
 pub(super) struct Post {
     pub kind: Kind,
     pub pe: Pe,
+    /// For an atomic operation: the results, with operands and comparands each a [`PART`] further on.
     pub local: *mut u8,
     pub len: usize,
     /// An offset for RMA, a tag for a piece of a large message.
@@ -259,6 +264,23 @@ impl Rail {
         Ok(())
     }
 
+    /// The most elements that one fetching atomic operation may have; 0 if the provider lacks it.
+    pub fn atomic_count(&self, code: Code) -> usize {
+        let (endpoint, mut count) = (self.endpoint.as_ptr(), 0);
+        // SAFETY: the endpoint is open, and its table is null or valid.
+        let refused = unsafe {
+            let valid = (*endpoint)
+                .atomic
+                .as_ref()
+                .and_then(|table| match code.compares() {
+                    true => table.compwritevalid,
+                    false => table.readwritevalid,
+                });
+            valid.is_none_or(|valid| valid(endpoint, code.datatype, code.op, &mut count) != 0)
+        };
+        if refused { 0 } else { count }
+    }
+
     /// Whether the provider can be given these bytes as they are.
     pub fn can_use(&self, local: *const u8, len: usize) -> bool {
         !self.modes.contains(Modes::LOCAL)
@@ -321,6 +343,28 @@ impl Rail {
                     endpoint,
                     rma.read(bytes, len, descriptor, address, base + remote, key, context)
                 ),
+                Kind::Atomic(code @ Code { op, datatype, size }) => {
+                    let (count, at) = (len / usize::from(size), base + remote);
+                    let [operands, compares] = [1, 2].map(|part| local.add(part * PART).cast());
+                    let same = descriptor;
+                    if code.compares() {
+                        call!(
+                            endpoint,
+                            atomic.compwrite(
+                                operands, count, same, compares, same, bytes, same, address, at,
+                                key, datatype, op, context
+                            )
+                        )
+                    } else {
+                        call!(
+                            endpoint,
+                            atomic.readwrite(
+                                operands, count, same, bytes, same, address, at, key, datatype, op,
+                                context
+                            )
+                        )
+                    }
+                }
                 Kind::Write => {
                     let message = fi::fi_msg_rma {
                         msg_iov: &fi::iovec {
@@ -391,6 +435,19 @@ impl Rail {
                 "libfabric's fi_cq_read failed: {}",
                 strerror(count as c_int)
             ));
+        }
+    }
+}
+
+impl Drop for Rail {
+    fn drop(&mut self) {
+        // A domain does not close while keys are mapped.
+        for Destination { key, .. } in self.destinations.iter_mut().filter(|_| self.raw_keys) {
+            // SAFETY: this command takes a key that was mapped.
+            unsafe {
+                self.domain
+                    .control(fi::FI_UNMAP_KEY, std::ptr::from_mut(key).cast())
+            };
         }
     }
 }

@@ -13,6 +13,11 @@
 //!
 //! Each part is padded to whole words, in a reply too.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+#[cfg(test)]
+mod tests;
+
 use crate::heap::atomic::{Datatype, Op, Scalar, with_type};
 use crate::heap::{Offset, raw};
 use crate::transport::{Batch, Operands};
