@@ -3,6 +3,7 @@
 mod bench;
 mod info;
 mod run;
+mod soak;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -26,6 +27,11 @@ const SUBCOMMANDS: &[Subcommand] = &[
         "bench",
         "measure latency, bandwidth and message rate",
         bench::main,
+    ),
+    (
+        "soak",
+        "check random operations against a model",
+        soak::main,
     ),
 ];
 
