@@ -26,7 +26,9 @@ pub enum AtRoot {
 }
 
 pub fn barrier_all(routine: Routine) {
-    setup::library(routine).world.core.barrier(routine);
+    if !setup::has_exited() {
+        setup::library(routine).world.core.barrier(routine);
+    }
 }
 
 pub fn sync_all(routine: Routine) {

@@ -163,7 +163,7 @@ pub unsafe fn create_on(routine: Routine, team: TeamHandle, options: i64, ctx: *
 }
 
 pub unsafe fn destroy(routine: Routine, ctx: Ctx) {
-    if ctx != Ctx::INVALID {
+    if ctx != Ctx::INVALID && !crate::setup::has_exited() {
         // SAFETY: the crate's conditions.
         match unsafe { ctx.created(routine) } {
             Some(context) => context.destroy(),

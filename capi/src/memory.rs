@@ -185,7 +185,7 @@ pub unsafe fn align_on(
 }
 
 pub unsafe fn free_on(routine: Routine, team: TeamHandle, ptr: *mut u8) {
-    if !ptr.is_null() {
+    if !ptr.is_null() && !setup::has_exited() {
         // SAFETY: the crate's conditions.
         take(routine, unsafe { team.get(routine) }, ptr)
             .object

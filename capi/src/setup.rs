@@ -32,6 +32,14 @@ static OPEN: AtomicPtr<Library> = AtomicPtr::new(ptr::null_mut());
 /// Initialisations that have not been finalised.
 static DEPTH: Mutex<usize> = Mutex::new(0);
 static FORKED: AtomicBool = AtomicBool::new(false);
+static EXITED: AtomicBool = AtomicBool::new(false);
+
+/// Whether the process is exiting and the job has ended. Exit handlers that were registered before
+/// `shmem_init`, and destructors, run after that; routines that only tidy up then do nothing.
+#[inline]
+pub fn has_exited() -> bool {
+    EXITED.load(Relaxed)
+}
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -66,6 +74,11 @@ fn refuse(routine: Routine) -> ! {
         ));
         // SAFETY: `_exit` has no preconditions. The link to the launcher is the parent's.
         unsafe { libc::_exit(1) }
+    } else if has_exited() {
+        fail!(
+            routine,
+            "called from an exit handler or destructor, after the job has ended"
+        )
     } else if LIBRARY.get().is_some() {
         fail!(routine, "called after shmem_finalize")
     } else {
@@ -79,11 +92,16 @@ fn close() {
 }
 
 fn try_init(routine: Routine) -> symheap::Result<()> {
-    if FORKED.load(Relaxed) {
+    if FORKED.load(Relaxed) || has_exited() {
         refuse(routine);
     }
     let mut depth = lock(&DEPTH);
     let library = match LIBRARY.get() {
+        Some(library) if *depth == 0 => {
+            // No PE may put to another before that one has initialised again.
+            library.world.core.sync(routine);
+            library
+        }
         Some(library) => library,
         None => start().map(|library| LIBRARY.get_or_init(|| library))?,
     };
@@ -104,6 +122,12 @@ fn start() -> symheap::Result<Library> {
     };
     // It is in place before any PE can return from initialisation and end the job.
     flush_on_termination();
+    extern "C" fn after_the_runtime() {
+        EXITED.store(true, Relaxed);
+        close();
+    }
+    // SAFETY: the library is never unloaded. Exit handlers run in reverse order.
+    unsafe { libc::atexit(after_the_runtime) };
     let core = bridge::start()?;
     let team = |team| Team::new(team, TeamConfig::default());
     let (world, shared) = (team(core.world.clone()), team(core.world.split_host()?));
@@ -195,6 +219,9 @@ pub fn start_pes(routine: Routine, _ignored: c_int) {
 }
 
 pub fn finalize(routine: Routine) {
+    if has_exited() {
+        return;
+    }
     let library = library(routine);
     let mut depth = lock(&DEPTH);
     library.world.core.finalize(routine);

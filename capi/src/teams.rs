@@ -113,6 +113,9 @@ pub fn destroy_all() {
 }
 
 pub unsafe fn destroy(routine: Routine, team: TeamHandle) {
+    if crate::setup::has_exited() {
+        return;
+    }
     if team == TeamHandle::WORLD || team == TeamHandle::SHARED {
         fail!(
             routine,

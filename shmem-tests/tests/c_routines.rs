@@ -205,3 +205,9 @@ fn every_declared_routine_is_called_by_a_test() {
     }
     assert!(uncalled.is_empty(), "no test calls {uncalled:?}");
 }
+
+#[test]
+fn a_program_may_tidy_up_in_an_exit_handler() {
+    let outcomes = Job::new().run_program(build("exit_handler", &[]), NO_ARGUMENTS);
+    shmem_tests::assert_all_mention(&outcomes, &["PE 0 tidied up", "PE 2 tidied up"]);
+}
