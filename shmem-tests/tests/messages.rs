@@ -573,3 +573,27 @@ fn a_panic_with_a_send_pending_ends_the_job_although_the_receiver_makes_no_call(
         assert!(outcome.output.contains("out of ideas"), "{outcome}");
     }
 }
+
+#[test]
+fn a_sender_that_never_waits_still_gets_its_credit_back() {
+    Job::new().run(|world| {
+        let ready = world.alloc(0u32).unwrap();
+        for round in 1..=200 {
+            // A bare load reads no notes, and lets the sender come last to the barrier.
+            if world.my_pe() == 0 {
+                while ready.local().get() < 2 * round {
+                    std::thread::yield_now();
+                }
+                world.send(1, &[7u8; 8192]);
+            } else {
+                ready.on(0).add(1);
+            }
+            world.barrier();
+            if world.my_pe() == 1 {
+                let mut bytes = [0u8; 8192];
+                world.recv(0, &mut bytes).unwrap();
+                assert_eq!(bytes, [7; 8192]);
+            }
+        }
+    });
+}

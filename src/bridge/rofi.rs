@@ -16,6 +16,6 @@ pub fn start_preferring(providers: Vec<String>, domains: Vec<String>) -> Result<
 }
 
 /// Whether this job can apply an operation that makes sense for a `T`.
-pub fn supports<T: Scalar>(_op: Op) -> bool {
-    size_of::<T>() <= 8 || has_wide_atomics()
+pub fn supports<T: Scalar>(op: Op) -> bool {
+    crate::transport::ofi::nic::supports(op, T::TYPE) && (size_of::<T>() <= 8 || has_wide_atomics())
 }

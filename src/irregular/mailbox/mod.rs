@@ -89,7 +89,9 @@ impl<T: Pod> Mailbox<T> {
         let post = &mut self.post;
         let call = Call::new(Kind::Exchange, Origin::caller()).with([post.name(), size_of::<T>()]);
         let mut handler = move |items: &[T], sender, post: &mut Post<T>| {
-            handle_block(&mut handle, items, sender, post);
+            // The producer could otherwise catch a panic that comes out of its own push.
+            crate::job::NoUnwind("a mailbox's exchange")
+                .run(|| handle_block(&mut handle, items, sender, post));
         };
         post.team().clone().collective(call, |collective| {
             collective.sync();

@@ -176,8 +176,17 @@ impl Transport {
         self.assert_open();
         self.site.peer(to).count(Traffic::Message, 1, bytes.len());
         let notice = Notice::new(request, Outcome::Sent);
-        // SAFETY: the caller vouches for `bytes`.
-        self.in_hub(|hub| unsafe { hub.office.send(&mut hub.wires, to, envelope, bytes, notice) });
+        self.in_hub(|hub| {
+            /// Enough polls to read a full inbox.
+            const POLLS: usize = 64;
+            // Credit may have come back unread, if this PE's waits have all been over at once.
+            let is_short = |hub: &super::Hub| {
+                envelope.channel.needs_credit() && hub.office.is_short_of_credit(to, bytes.len())
+            };
+            let _ = (0..POLLS).all(|_| is_short(hub) && hub.poll());
+            // SAFETY: the caller vouches for `bytes`.
+            unsafe { hub.office.send(&mut hub.wires, to, envelope, bytes, notice) }
+        });
     }
 
     /// Starts a receive.

@@ -79,6 +79,11 @@ impl Office {
         }
     }
 
+    /// Whether only a lack of credit keeps a message from being eager.
+    pub(super) fn is_short_of_credit(&self, to: Pe, len: usize) -> bool {
+        len <= EAGER && self.partners[to.index()].spent as usize + len + OVERHEAD > self.credit
+    }
+
     /// # Safety
     /// `bytes` stay readable until the notice is given.
     pub(super) unsafe fn send(
@@ -91,8 +96,9 @@ impl Office {
     ) {
         let len = bytes.len();
         let eager = if envelope.channel.needs_credit() {
+            let short = self.is_short_of_credit(to, len);
             let spent = &mut self.partners[to.index()].spent;
-            let affordable = len <= EAGER && *spent as usize + len + OVERHEAD <= self.credit;
+            let affordable = len <= EAGER && !short;
             *spent += if affordable {
                 (len + OVERHEAD) as u32
             } else {

@@ -158,7 +158,8 @@ pub fn measure(
         } else {
             1
         };
-    let is_near = world.shares_host(role.partner);
+    let is_near =
+        world.shares_host(role.partner) && !(operation.is_atomic() && world.uses_nic_atomics());
     Ok(Row {
         test: operation.name(),
         size,

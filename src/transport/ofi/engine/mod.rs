@@ -323,8 +323,6 @@ impl Engine {
         self.drain_logs();
         self.ticketed = self.serial;
         self.each_active(|link| {
-            // A frame that is still open may yet take these contexts' commands, and so be waited for.
-            link.urgent |= !link.queue.is_empty();
             if link
                 .outstanding()
                 .any(|stamp| stamp.contexts.0 & contexts.0 != 0)
