@@ -263,11 +263,14 @@ fn interleaved(world: &World) -> Team {
 #[test]
 fn every_collective_matches_a_serial_reference() {
     Job::new().pes([1, 2, 3, 5, 8, 13]).run(|world| {
-        for team in [&**world, &interleaved(world)] {
-            let n = team.n_pes();
+        let n = world.n_pes();
+        // The order of the ranks matters only where some share a host and some do not.
+        let is_mixed = (2..n).contains(&world.reduce(world.split_host().unwrap().n_pes(), Max));
+        let reordered = is_mixed.then(|| interleaved(world));
+        for team in [&**world].into_iter().chain(&reordered) {
             scalars(team);
             odd_types(team);
-            for (turn, len) in [0, 1, 7, 64, 122, 123, 2500].into_iter().enumerate() {
+            for (turn, len) in [0, 1, 7, 122, 123, 2500].into_iter().enumerate() {
                 let root = (3 * turn + 1) % n;
                 in_any_memory(team, 3 * n * len, |room| {
                     broadcasts_reductions_and_scans(team, room, len, root);

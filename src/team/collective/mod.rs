@@ -29,6 +29,8 @@ pub(crate) use scan::Scan;
 use super::board::PAYLOAD;
 use super::round::Collective;
 use crate::op::Kernel;
+use bytemuck::{cast_slice, cast_slice_mut};
+use std::ops::BitOrAssign;
 
 /// The most bytes that a round carries.
 const SMALL: usize = 8 * PAYLOAD;
@@ -50,19 +52,41 @@ fn pieces(len: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize
 impl Collective<'_> {
     /// A round in which each byte comes from one member, and is 0 on the others.
     fn share(&mut self, bytes: &mut [u8]) {
-        let mut words = [0; PAYLOAD];
-        let words = &mut words[..bytes.len().div_ceil(8)];
-        bytemuck::cast_slice_mut::<u64, u8>(words)[..bytes.len()].copy_from_slice(bytes);
-        self.round(words, |ours, theirs| {
-            ours.iter_mut().zip(theirs).for_each(|(a, b)| *a |= b);
-        });
-        bytes.copy_from_slice(&bytemuck::cast_slice(words)[..bytes.len()]);
+        fn merge<T: Copy + BitOrAssign>(ours: &mut [T], theirs: &[T]) {
+            ours.iter_mut().zip(theirs).for_each(|(a, &b)| *a |= b);
+        }
+        if bytes.len() <= size_of::<Line>() {
+            in_line(bytes, |line| self.round(line, merge));
+        } else {
+            self.round(bytes, merge);
+        }
     }
 
     /// A round that reduces.
     fn fold(&mut self, bytes: &mut [u8], kernel: &dyn Kernel) {
-        self.round(bytes, |ours, theirs| kernel.fold(ours, theirs));
+        let len = bytes.len();
+        if (1..=size_of::<Line>()).contains(&len) {
+            in_line(bytes, |line| {
+                self.round(line, |ours, theirs| {
+                    kernel.fold(&mut cast_slice_mut(ours)[..len], &cast_slice(theirs)[..len]);
+                });
+            });
+        } else {
+            self.round(bytes, |ours, theirs| kernel.fold(ours, theirs));
+        }
     }
+}
+
+/// What shares a cache line with a round's head. It costs no more to send than any part of it, and
+/// a round of a fixed length has no loops or calls to copy it.
+type Line = [u64; 5];
+
+#[inline(always)]
+fn in_line(bytes: &mut [u8], round: impl FnOnce(&mut Line)) {
+    let mut line = Line::default();
+    cast_slice_mut(&mut line)[..bytes.len()].copy_from_slice(bytes);
+    round(&mut line);
+    bytes.copy_from_slice(&cast_slice(&line)[..bytes.len()]);
 }
 
 #[inline]
