@@ -64,12 +64,13 @@ fn with_signals_blocked<R>(spawn: impl FnOnce() -> R) -> R {
 
 fn serve(transport: &Transport) {
     let (mut nap, mut checked) = (SHORTEST_NAP, Instant::now());
+    let mut quickest = Duration::MAX;
     while !transport.is_closed() {
         thread::park_timeout(nap);
         nap = (2 * nap).min(LONGEST_NAP);
         if transport.polled.swap(false, Relaxed) {
             nap = LONGEST_NAP;
-        } else if serve_burst(transport) {
+        } else if serve_burst(transport, &mut quickest) {
             nap = SHORTEST_NAP;
         }
         let elapsed = checked.elapsed();
@@ -85,25 +86,31 @@ fn serve(transport: &Transport) {
     }
 }
 
-/// Polls until things go quiet or the program takes over. Says whether anything happened.
-fn serve_burst(transport: &Transport) -> bool {
-    let mut last_busy = None;
+/// Polls until things go quiet, the program takes over, or it is time for the thread's other
+/// duties. Says whether anything happened. `quickest` is the shortest poll so far.
+fn serve_burst(transport: &Transport, quickest: &mut Duration) -> bool {
+    let (started, mut last_busy) = (Instant::now(), None);
     loop {
         let before = Instant::now();
         let busy = transport.poll_hub();
         let now = Instant::now();
-        // The first poll after a sleep is slow by itself, as its caches are cold.
-        if busy
-            || now - before
-                > if last_busy.is_some() {
-                    BUSY_POLL
-                } else {
-                    4 * BUSY_POLL
-                }
-        {
+        // Every poll is slow where system calls are, and the first after a sleep has cold caches.
+        // A poll that found the hub taken says nothing about that, so the figure drifts upwards.
+        *quickest =
+            (now - before).min(quickest.saturating_add(*quickest / 8 + Duration::from_nanos(100)));
+        let slow = 3 * *quickest
+            + if last_busy.is_some() {
+                BUSY_POLL
+            } else {
+                4 * BUSY_POLL
+            };
+        if busy || now - before > slow {
             last_busy = Some(now);
         }
-        if last_busy.is_none_or(|then| now - then > LINGER) || transport.polled.load(Relaxed) {
+        if last_busy.is_none_or(|then| now - then > LINGER)
+            || now - started > CHECK_PEERS_EVERY
+            || transport.polled.load(Relaxed)
+        {
             return last_busy.is_some();
         }
     }
