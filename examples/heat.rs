@@ -120,30 +120,35 @@ impl Tile {
             .copied()
     }
 
-    /// The cells along a side: of the border at depth 0, and of the tile itself at depth 1.
-    fn line(&mut self, side: usize, depth: usize) -> impl ExactSizeIterator<Item = &mut f64> {
+    /// The cells along a side, of the border at depth 0 and of the tile itself at depth 1: where
+    /// they start, how many there are, and how far apart.
+    fn line(&self, side: usize, depth: usize) -> (usize, usize, usize) {
         let pitch = self.width + 2;
-        let (first, step, len) = match side {
-            0 => (depth * pitch + 1, 1, self.width),
-            1 => ((self.height + 1 - depth) * pitch + 1, 1, self.width),
-            2 => (pitch + depth, pitch, self.height),
-            _ => (2 * pitch - 1 - depth, pitch, self.height),
-        };
-        self.cells[first..].iter_mut().step_by(step).take(len)
+        match side {
+            0 => (depth * pitch + 1, self.width, 1),
+            1 => ((self.height + 1 - depth) * pitch + 1, self.width, 1),
+            2 => (pitch + depth, self.height, pitch),
+            _ => (2 * pitch - 1 - depth, self.height, pitch),
+        }
     }
 
     fn step_from(&mut self, old: &Self) {
-        let (width, pitch) = (self.width, self.width + 2);
-        for y in 1..=self.height {
-            let shifted = |by: usize| &old.cells[(y - 1) * pitch + by..][..width];
-            let [up, left, here, right, down] =
-                [1, pitch, pitch + 1, pitch + 2, 2 * pitch + 1].map(shifted);
-            let row = &mut self.cells[y * pitch + 1..][..width];
-            for x in 0..width {
-                row[x] = (1.0 - 4.0 * RATE) * here[x]
-                    + RATE * ((up[x] + down[x]) + (left[x] + right[x]));
-            }
+        let pitch = self.width + 2;
+        let rows = self.cells.chunks_exact_mut(pitch).skip(1);
+        for (row, above) in rows.zip((0..self.height).map(|y| y * pitch)) {
+            step_row(&mut row[1..pitch - 1], &old.cells[above..][..3 * pitch]);
         }
+    }
+}
+
+/// `old` has the row, the one above and the one below, with their borders.
+fn step_row(row: &mut [f64], old: &[f64]) {
+    let (width, pitch) = (row.len(), row.len() + 2);
+    let shifted = |by: usize| &old[by..][..width];
+    let (up, down) = (shifted(1), shifted(2 * pitch + 1));
+    let (left, here, right) = (shifted(pitch), shifted(pitch + 1), shifted(pitch + 2));
+    for x in 0..width {
+        row[x] = (1.0 - 4.0 * RATE) * here[x] + RATE * ((up[x] + down[x]) + (left[x] + right[x]));
     }
 }
 
@@ -190,20 +195,25 @@ fn main() -> Result<(), Box<dyn Error>> {
                 .slice(..len)
         };
         for &(side, pe) in &neighbours {
-            edge.clear();
-            edge.extend(tile.line(side, 1).map(|cell| *cell));
-            halo(pe, side ^ 1, edge.len()).put_signal(
-                &edge,
-                arrived.on(pe).at(side ^ 1),
-                Signal::Set(step as u64),
-            );
+            let (first, len, stride) = tile.line(side, 1);
+            let (halo, flag) = (halo(pe, side ^ 1, len), arrived.on(pe).at(side ^ 1));
+            if stride == 1 {
+                halo.put_signal(&tile.cells[first..][..len], flag, Signal::Set(step as u64));
+            } else {
+                edge.clear();
+                edge.extend(tile.cells[first..].iter().step_by(stride).take(len));
+                halo.put_signal(&edge, flag, Signal::Set(step as u64));
+            }
         }
         for &(side, _) in &neighbours {
-            let border = tile.line(side, 0);
-            edge.resize(border.len(), 0.0);
+            let (first, len, stride) = tile.line(side, 0);
             arrived.local().at(side).wait_until(Cmp::Ge, step as u64);
-            halo(me, side, edge.len()).get(&mut edge);
-            border.zip(&edge).for_each(|(cell, value)| *cell = *value);
+            let (halo, border) = (halo(me, side, len), &mut tile.cells[first..]);
+            if stride == 1 {
+                halo.get(&mut border[..len]);
+            } else {
+                halo.strided(1).local_stride(stride).get(border);
+            }
         }
         next.step_from(&tile);
         std::mem::swap(&mut tile, &mut next);

@@ -145,9 +145,8 @@ fn put8(probe: &mut Probe, numbers: Range<u64>, _: usize) -> usize {
 
 fn get8(probe: &mut Probe, numbers: Range<u64>, _: usize) -> usize {
     let (numbers, last) = probe.on_first(numbers);
-    numbers
-        .filter(|_| probe.source.on(last).at(0).get() != pattern(last, 0))
-        .count()
+    let word = probe.source.on(last).at(0);
+    numbers.filter(|_| word.get() != pattern(last, 0)).count()
 }
 
 fn fetch_add(probe: &mut Probe, numbers: Range<u64>, _: usize) -> usize {
@@ -201,12 +200,9 @@ fn put_rate_threads(probe: &mut Probe, numbers: Range<u64>, _: usize) -> usize {
 
 fn put_each(probe: &Probe, numbers: Range<u64>) -> usize {
     let (numbers, last) = probe.on_first(numbers);
+    let table = probe.table.on(last).slice(..4096);
     for number in numbers.clone() {
-        probe
-            .table
-            .on(last)
-            .at(number as usize % 4096)
-            .put(number % 4096 + 1);
+        table.at(number as usize % 4096).put(number % 4096 + 1);
     }
     numbers
         .last()
@@ -373,8 +369,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         );
         let ours = measure(&world, |numbers| wrong += run(&mut probe, numbers, words));
         let (source, target) = (probe.source.as_ptr().cast(), probe.target.as_ptr().cast());
-        // SAFETY: both buffers have `BIG` bytes, and no PE reaches another's during a floor.
         let floor = floor.as_mut().map(|floor| {
+            // SAFETY: both buffers have `BIG` bytes, and no PE reaches another's during a floor.
             measure(&world, |numbers| unsafe {
                 floor.run(motion, numbers, source, target, bytes)
             })

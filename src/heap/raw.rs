@@ -95,3 +95,14 @@ pub(crate) fn prefetch(at: *const u8) {
     }
     let _ = at;
 }
+
+/// Starts to fetch the cache line at any address, valid or not, in order to write to it.
+#[inline(always)]
+pub(crate) fn prefetch_to_write(at: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) at, options(nostack, readonly, preserves_flags));
+    }
+    let _ = at;
+}

@@ -57,7 +57,9 @@ impl<T: Atomic> Remote<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn apply<O: AtomicOp<T>>(self, op: O, operand: T) {
-        let Place { peer, offset, ctx } = self.place.for_atomics::<T>();
+        let Place {
+            peer, offset, ctx, ..
+        } = self.place.for_atomics::<T>();
         // SAFETY: a view is valid, and its alignment was just checked.
         unsafe { peer.apply(ctx, offset, O::OP, operand, op.compare()) }
     }
@@ -66,7 +68,9 @@ impl<T: Atomic> Remote<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn fetch_apply<O: AtomicOp<T>>(self, op: O, operand: T) -> T {
-        let Place { peer, offset, ctx } = self.place.for_atomics::<T>();
+        let Place {
+            peer, offset, ctx, ..
+        } = self.place.for_atomics::<T>();
         // SAFETY: as in `apply`.
         unsafe { peer.fetch(ctx, offset, O::OP, operand, op.compare()) }
     }
@@ -81,7 +85,9 @@ impl<T: Atomic> Remote<'_, T> {
         operand: T,
         old: &'env mut T,
     ) {
-        let Place { peer, offset, ctx } = self.place.for_atomics::<T>();
+        let Place {
+            peer, offset, ctx, ..
+        } = self.place.for_atomics::<T>();
         // SAFETY: as in `apply`; the scope waits before the borrow ends.
         unsafe {
             peer.fetch_nb(
@@ -108,7 +114,9 @@ impl<T: Atomic> Remote<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn compare_exchange(self, current: T, new: T) -> Result<T, T> {
-        let Place { peer, offset, ctx } = self.place.for_atomics::<T>();
+        let Place {
+            peer, offset, ctx, ..
+        } = self.place.for_atomics::<T>();
         macro_rules! as_bits {
             ($bits:ty) => {
                 // SAFETY: as in `apply`, and the type has the size of `T`.
@@ -237,7 +245,9 @@ impl<T: Atomic> RemoteSlice<'_, T> {
         done: Option<&Completion>,
     ) {
         check_len(self.len(), operands.len());
-        let Place { peer, offset, ctx } = self.place.for_atomics::<T>();
+        let Place {
+            peer, offset, ctx, ..
+        } = self.place.for_atomics::<T>();
         let batch = Batch {
             op: O::OP,
             count: self.len(),

@@ -29,6 +29,7 @@ pub use wait::{Cmp, Comparands};
 
 use crate::heap::Offset;
 use crate::transport::{Ctx, Peer};
+use std::ptr::NonNull;
 
 /// Where a view points, and the context of its operations.
 #[derive(Clone, Copy)]
@@ -36,7 +37,14 @@ struct Place {
     peer: &'static Peer,
     offset: Offset,
     ctx: Ctx,
+    /// The peer's, as of when the view was made, so that a loop over one view loads nothing else.
+    base: Option<NonNull<u8>>,
 }
+
+// SAFETY: the pointer leads to a mapping that is never removed, and that any thread may use.
+unsafe impl Send for Place {}
+// SAFETY: as above.
+unsafe impl Sync for Place {}
 
 impl Place {
     #[inline(always)]
@@ -45,6 +53,7 @@ impl Place {
             peer,
             offset,
             ctx: Ctx::DEFAULT,
+            base: peer.base(),
         }
     }
 

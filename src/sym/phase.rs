@@ -242,7 +242,7 @@ impl<T: Pod> SymSlice<T> {
     #[inline]
     #[track_caller]
     pub fn shared_phase<R>(&mut self, body: impl FnOnce(SharedView<'_, T>) -> R) -> R {
-        self.team().clone().phase(self.shared(), |view| body(view))
+        self.team().clone().phase(self.shared(), body)
     }
 
     /// Lends the slice to a [phase](Team::phase), for this PE to change.

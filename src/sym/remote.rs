@@ -1,6 +1,7 @@
 //! A view of one value on one PE.
 
 use super::{Context, Place, RemoteSlice, Scope};
+use crate::heap::raw;
 use bytemuck::Pod;
 use std::fmt;
 use std::marker::PhantomData;
@@ -68,7 +69,12 @@ impl<'a, T: Pod, A: Access> Remote<'a, T, A> {
     #[must_use]
     pub fn get(self) -> T {
         // SAFETY: a view is valid.
-        unsafe { self.place.peer.load(self.place.ctx, self.place.offset) }
+        unsafe {
+            match self.place.base {
+                Some(base) => raw::load(base.add(self.place.offset.0).as_ptr()),
+                None => self.place.peer.load_far(self.place.ctx, self.place.offset),
+            }
+        }
     }
 
     /// Starts to read the value into `into`, where it is when the scope ends.
@@ -151,9 +157,13 @@ impl<T: Pod> Remote<'_, T> {
     pub fn put(self, value: T) {
         // SAFETY: a view is valid.
         unsafe {
-            self.place
-                .peer
-                .store(self.place.ctx, self.place.offset, value)
+            match self.place.base {
+                Some(base) => raw::store(base.add(self.place.offset.0).as_ptr(), value),
+                None => self
+                    .place
+                    .peer
+                    .store_far(self.place.ctx, self.place.offset, value),
+            }
         }
     }
 }

@@ -146,7 +146,9 @@ impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
     #[track_caller]
     pub fn get(self, into: &mut [T]) {
         check_len(self.len, into.len());
-        let Place { peer, offset, ctx } = self.place;
+        let Place {
+            peer, offset, ctx, ..
+        } = self.place;
         // SAFETY: a view is valid, and any bytes make a `T`.
         unsafe { peer.get(ctx, offset, into.as_mut_ptr().cast(), size_of_val(into)) }
     }
@@ -156,7 +158,12 @@ impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
     #[track_caller]
     pub fn get_nb<'env>(self, scope: &Scope<'env>, into: &'env mut [T]) {
         check_len(self.len, into.len());
-        let (Place { peer, offset, ctx }, len) = (self.place, size_of_val(into));
+        let (
+            Place {
+                peer, offset, ctx, ..
+            },
+            len,
+        ) = (self.place, size_of_val(into));
         // SAFETY: as in `get`; the scope waits before the borrow ends.
         unsafe {
             peer.get_nb(
@@ -188,7 +195,9 @@ impl<T: Pod> RemoteSlice<'_, T> {
     #[track_caller]
     pub fn put(self, values: &[T]) {
         check_len(self.len, values.len());
-        let Place { peer, offset, ctx } = self.place;
+        let Place {
+            peer, offset, ctx, ..
+        } = self.place;
         // SAFETY: a view is valid, and a `T` has no padding.
         unsafe { peer.put(ctx, offset, values.as_ptr().cast(), size_of_val(values)) }
     }
@@ -198,7 +207,9 @@ impl<T: Pod> RemoteSlice<'_, T> {
     #[track_caller]
     pub fn put_nb<'env>(self, scope: &Scope<'env>, values: &'env [T]) {
         check_len(self.len, values.len());
-        let Place { peer, offset, ctx } = self.place;
+        let Place {
+            peer, offset, ctx, ..
+        } = self.place;
         // SAFETY: as in `put`; the scope waits before the borrow ends.
         unsafe {
             peer.put_nb(

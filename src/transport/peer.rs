@@ -184,13 +184,19 @@ impl Peer {
         }
     }
 
+    /// The base address for puts and gets, unless they must take the called half.
+    #[inline(always)]
+    pub fn base(&self) -> Option<NonNull<u8>> {
+        NonNull::new(self.data.load(Relaxed))
+    }
+
     /// Puts one value.
     #[inline(always)]
     #[track_caller]
     pub unsafe fn store<T: Pod>(&self, ctx: Ctx, at: Offset, value: T) {
         // SAFETY: the module's conditions.
         unsafe {
-            match NonNull::new(self.data.load(Relaxed)) {
+            match self.base() {
                 Some(base) => raw::store(base.add(at.0).as_ptr(), value),
                 None => self.store_far(ctx, at, value),
             }
@@ -200,7 +206,7 @@ impl Peer {
     #[cold]
     #[inline(never)]
     #[track_caller]
-    unsafe fn store_far<T: Pod>(&self, ctx: Ctx, at: Offset, value: T) {
+    pub unsafe fn store_far<T: Pod>(&self, ctx: Ctx, at: Offset, value: T) {
         if !raw::is_scalar::<T>() {
             // SAFETY: the module's conditions.
             return unsafe { self.put(ctx, at, (&raw const value).cast(), size_of::<T>()) };
@@ -218,7 +224,7 @@ impl Peer {
     pub unsafe fn load<T: Pod>(&self, ctx: Ctx, at: Offset) -> T {
         // SAFETY: the module's conditions.
         unsafe {
-            match NonNull::new(self.data.load(Relaxed)) {
+            match self.base() {
                 Some(base) => raw::load(base.add(at.0).as_ptr()),
                 None => self.load_far(ctx, at),
             }
@@ -228,7 +234,7 @@ impl Peer {
     #[cold]
     #[inline(never)]
     #[track_caller]
-    unsafe fn load_far<T: Pod>(&self, ctx: Ctx, at: Offset) -> T {
+    pub unsafe fn load_far<T: Pod>(&self, ctx: Ctx, at: Offset) -> T {
         if let Some(address) = self.detour(at, Traffic::Get, 1, size_of::<T>()) {
             // SAFETY: the module's conditions.
             return unsafe { raw::load(address) };
@@ -256,7 +262,7 @@ impl Peer {
         let uncounted = || NonNull::new(self.mapping.filter(|_| !super::get().is_closed())?.base());
         // SAFETY: the module's conditions.
         let value = unsafe {
-            match NonNull::new(self.data.load(Relaxed)).or_else(uncounted) {
+            match self.base().or_else(uncounted) {
                 Some(base) => raw::load(base.add(at.0).as_ptr()),
                 None => self.load_far(ctx, at),
             }
@@ -272,7 +278,7 @@ impl Peer {
     pub unsafe fn put(&self, ctx: Ctx, at: Offset, from: *const u8, len: usize) {
         // SAFETY: the module's conditions; the wait outlasts the use of `from`.
         unsafe {
-            match NonNull::new(self.data.load(Relaxed)) {
+            match self.base() {
                 Some(base) => raw::copy(from, base.add(at.0).as_ptr(), len),
                 None => self.waiting("a put to", |done| self.put_far(ctx, at, from, len, done)),
             }
@@ -292,7 +298,7 @@ impl Peer {
     ) {
         // SAFETY: the module's conditions.
         unsafe {
-            match NonNull::new(self.data.load(Relaxed)) {
+            match self.base() {
                 Some(base) => raw::copy(from, base.add(at.0).as_ptr(), len),
                 None => self.put_far(ctx, at, from, len, done),
             }
@@ -325,7 +331,7 @@ impl Peer {
     pub unsafe fn get(&self, ctx: Ctx, at: Offset, to: *mut u8, len: usize) {
         // SAFETY: the module's conditions; the wait outlasts the use of `to`.
         unsafe {
-            match NonNull::new(self.data.load(Relaxed)) {
+            match self.base() {
                 Some(base) => raw::copy(base.add(at.0).as_ptr(), to, len),
                 None => self.waiting("a get from", |done| self.get_far(ctx, at, to, len, done)),
             }
@@ -345,7 +351,7 @@ impl Peer {
     ) {
         // SAFETY: the module's conditions.
         unsafe {
-            match NonNull::new(self.data.load(Relaxed)) {
+            match self.base() {
                 Some(base) => raw::copy(base.add(at.0).as_ptr(), to, len),
                 None => self.get_far(ctx, at, to, len, done),
             }
@@ -391,7 +397,11 @@ impl Peer {
         // SAFETY: the module's conditions.
         unsafe {
             match NonNull::new(self.atomics.load(Relaxed)) {
-                Some(base) => _ = T::apply(base.add(at.0).as_ptr(), op, operand, compare, false),
+                Some(base) => {
+                    // A locked instruction waits for the one before it, but its miss need not.
+                    raw::prefetch_to_write(base.add(at.0).as_ptr());
+                    T::apply(base.add(at.0).as_ptr(), op, operand, compare, false);
+                }
                 None => self.atomic_far(ctx, at, op, [operand, compare], ptr::null_mut(), None),
             }
         }
