@@ -1,8 +1,8 @@
 //! The thread that serves other hosts, and sends what is buffered, while the program computes.
 //!
 //! It sleeps in steps that grow while nothing happens, and stays out of the way while the program
-//! polls. It does not block on the provider's wait object: every message would then wake it, even
-//! those that the program is about to handle, and several providers spin there.
+//! polls. It blocks on the provider's wait object only after a quiet spell: otherwise every message
+//! would wake it, even those that the program is about to handle.
 
 use crate::error::{Result, error};
 use crate::transport::Transport;
@@ -13,10 +13,14 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
-/// The longest that a request or a buffered operation waits for this thread.
+/// The longest that a request waits for this thread.
 const LONGEST_NAP: Duration = Duration::from_millis(3);
 /// How long it keeps polling after a request, in case the next is already on its way.
 const LINGER: Duration = Duration::from_micros(60);
+const BLOCK_AFTER: Duration = Duration::from_millis(50);
+/// The longest that a buffered operation waits, since logging one wakes nobody. A wake-up can cost
+/// a virtual machine 0.1 ms.
+const BLOCK_FOR_MILLIS: libc::c_int = 20;
 const CHECK_PEERS_EVERY: Duration = Duration::from_millis(100);
 
 static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
@@ -65,13 +69,28 @@ fn with_signals_blocked<R>(spawn: impl FnOnce() -> R) -> R {
 fn serve(transport: &Transport) {
     let (mut nap, mut checked) = (SHORTEST_NAP, Instant::now());
     let mut quickest = Duration::MAX;
+    let (mut quiet_since, mut armed) = (Instant::now(), None::<Vec<libc::pollfd>>);
     while !transport.is_closed() {
-        thread::park_timeout(nap);
+        let mut stirred = match &mut armed {
+            // SAFETY: the array has that length, and the engine stays open while this thread runs.
+            Some(fds) => unsafe {
+                libc::poll(fds.as_mut_ptr(), fds.len() as _, BLOCK_FOR_MILLIS) != 0
+            },
+            None => {
+                thread::park_timeout(nap);
+                false
+            }
+        };
         nap = (2 * nap).min(LONGEST_NAP);
         if transport.polled.swap(false, Relaxed) {
-            nap = LONGEST_NAP;
-        } else if serve_burst(transport, &mut quickest) {
-            nap = SHORTEST_NAP;
+            (nap, stirred) = (LONGEST_NAP, true);
+        } else if serve_burst(transport, &mut quickest) || stirred {
+            (nap, stirred) = (SHORTEST_NAP, true);
+        }
+        if stirred {
+            (quiet_since, armed) = (Instant::now(), None);
+        } else if armed.is_none() && quiet_since.elapsed() > BLOCK_AFTER {
+            (quiet_since, armed) = (Instant::now(), transport.in_hub(|hub| hub.engine().arm()));
         }
         let elapsed = checked.elapsed();
         if elapsed >= CHECK_PEERS_EVERY {

@@ -369,6 +369,19 @@ impl Engine {
         busy
     }
 
+    /// What to block on until there is work, if every rail can tell.
+    pub(in crate::transport) fn arm(&mut self) -> Option<Vec<libc::pollfd>> {
+        let readable = |fd| libc::pollfd {
+            fd,
+            events: libc::POLLIN,
+            revents: 0,
+        };
+        self.rails
+            .iter_mut()
+            .map(|rail| rail.arm().map(readable))
+            .collect()
+    }
+
     /// Swaps the events so far into `events`, and says whether there are any.
     pub(in crate::transport) fn take_events(&mut self, events: &mut Events) -> bool {
         if self.events.list.is_empty() {

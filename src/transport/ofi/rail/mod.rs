@@ -65,6 +65,7 @@ pub(super) struct Rail {
     modes: Modes,
     /// Keys are mapped from their raw form.
     raw_keys: bool,
+    has_wait_object: bool,
     destinations: Vec<Destination>,
 }
 
@@ -90,8 +91,14 @@ impl Rail {
         let mut queue = fi::fi_cq_attr {
             size: 1024,
             format: fi::FI_CQ_FORMAT_MSG,
+            // Of the others, several spin on their wait object.
+            wait_obj: match info.provider().as_str() {
+                "net" | "tcp" => fi::FI_WAIT_FD,
+                _ => fi::FI_WAIT_NONE,
+            },
             ..Default::default()
         };
+        let has_wait_object = queue.wait_obj == fi::FI_WAIT_FD;
         let mut addresses = fi::fi_av_attr::default();
         let (entry, library) = (info.as_ptr(), library()?);
         // SAFETY: each call gets open objects and valid attributes, and stores the type it is
@@ -160,6 +167,7 @@ impl Rail {
                 addresses,
                 domain,
                 _fabric: fabric,
+                has_wait_object,
                 _info: info,
                 memory,
                 registered,
@@ -406,6 +414,26 @@ impl Rail {
             libc::EAGAIN => Ok(false),
             failure => Err(failure),
         }
+    }
+
+    /// A descriptor that becomes readable when there is work, if the provider has one and no work
+    /// now. It takes up to a millisecond.
+    pub fn arm(&mut self) -> Option<c_int> {
+        let (mut descriptor, mut entry): (c_int, _) = (-1, fi::fi_cq_msg_entry::default());
+        // SAFETY: the queue is open, that command stores a descriptor, and no entry is asked for.
+        let idle = unsafe {
+            // Unlike `fi_trywait` on 1.17's `net`, a blocking read clears the descriptor.
+            self.has_wait_object
+                && self
+                    .queue
+                    .control(fi::FI_GETWAIT, (&raw mut descriptor).cast())
+                    == 0
+                && call!(
+                    self.queue,
+                    ops.sread((&raw mut entry).cast(), 0, std::ptr::null(), 1)
+                ) == -(libc::EAGAIN as isize)
+        };
+        idle.then_some(descriptor)
     }
 
     /// Drives the provider, and adds what has finished to `finished`.
