@@ -34,6 +34,9 @@ pub(crate) struct FreeRanges {
     /// Nodes that are in no tree.
     spare: Vec<Tree>,
     root: Tree,
+    /// A free range that is not in the tree yet. A program that allocates and drops in a loop gets
+    /// it back, at a cost that does not depend on the number of ranges.
+    recent: Range<usize>,
     /// The sum of all lengths.
     total: usize,
     /// The state of the generator of priorities.
@@ -47,6 +50,7 @@ impl FreeRanges {
             nodes,
             spare: Vec::new(),
             root: EMPTY,
+            recent: 0..0,
             total: 0,
             seed: 1,
         };
@@ -58,23 +62,49 @@ impl FreeRanges {
         self.total
     }
 
-    pub fn longest(&self) -> usize {
+    /// Marks a used range as free, and keeps it ready for [`claim_recent`](Self::claim_recent).
+    pub fn release_for_reuse(&mut self, range: Range<usize>) {
+        self.settle();
+        self.total += range.len();
+        self.recent = range;
+    }
+
+    /// Claims the range that was kept ready, if it has exactly this length and is aligned.
+    pub fn claim_recent(&mut self, len: usize, align: usize) -> Option<usize> {
+        (self.recent.len() == len && self.recent.start & (align - 1) == 0).then(|| {
+            self.total -= len;
+            std::mem::take(&mut self.recent).start
+        })
+    }
+
+    fn settle(&mut self) {
+        let recent = std::mem::take(&mut self.recent);
+        if !recent.is_empty() {
+            self.total -= recent.len();
+            self.release(recent);
+        }
+    }
+
+    pub fn longest(&mut self) -> usize {
+        self.settle();
         self.node(self.root).longest
     }
 
     /// The start of the free, aligned `len` bytes inside `bounds` that lie nearest to one end.
     pub fn find(
-        &self,
+        &mut self,
         len: usize,
         align: usize,
         from: End,
         bounds: &Range<usize>,
     ) -> Option<usize> {
+        self.settle();
         self.find_in(self.root, len, align, from, bounds)
     }
 
     /// Marks a range as used, if all of it is free.
     pub fn claim(&mut self, range: Range<usize>) -> bool {
+        self.settle();
         let (hole, _) = self.neighbours(range.start);
         let Node { start, end, .. } = *self.node(hole);
         if hole == EMPTY || end < range.end {
@@ -264,8 +294,13 @@ mod tests {
                 }
                 if !used.is_empty() && random.bool() {
                     let range = used.swap_remove(random.usize(0..used.len()));
-                    free[range.clone()].fill(true);
-                    ranges.release(range);
+                    ranges.release_for_reuse(range.clone());
+                    assert_eq!(ranges.claim_recent(range.len() + 1, 1), None);
+                    if random.bool() {
+                        assert_eq!(ranges.claim_recent(range.len(), 1), Some(range.start));
+                        ranges.release(range.clone());
+                    }
+                    free[range].fill(true);
                 }
                 let runs = || free.split(|&f| !f).map(<[bool]>::len);
                 assert_eq!(

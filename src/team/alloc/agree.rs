@@ -114,7 +114,7 @@ impl Collective<'_> {
             let mut ledger = ledger::lock();
             let tries = !search.is_large() && search.align <= MAX_ALIGN;
             (
-                tries.then(|| search.claim(&mut ledger, 0)).flatten(),
+                tries.then(|| search.claim_first(&mut ledger)).flatten(),
                 ledger.holdings(team),
             )
         };
@@ -182,6 +182,12 @@ impl Search<'_, '_> {
 
     fn len(&self) -> usize {
         self.bytes.max(1).next_multiple_of(GRANULE)
+    }
+
+    /// The claim of a small object's first round.
+    fn claim_first(&self, ledger: &mut Ledger) -> Option<Offset> {
+        let recent = ledger.free.claim_recent(self.len(), self.align);
+        recent.map(Offset).or_else(|| self.claim(ledger, 0))
     }
 
     /// Claims the nearest range that is at least `reach` from this object's end of the heap.
@@ -380,7 +386,7 @@ impl Search<'_, '_> {
 
     fn exhaustion(&mut self, demand: &Demand) -> Error {
         let mine = {
-            let ledger = ledger::lock();
+            let mut ledger = ledger::lock();
             [ledger.free.longest(), ledger.pending_bytes()]
         };
         let [([longest, pending], pe), _] = self.collective.extremes(mine);

@@ -205,7 +205,7 @@ impl Ledger {
 pub(super) unsafe fn release(free: &mut FreeRanges, offset: Offset, len: usize) {
     // SAFETY: the caller vouches for the range.
     unsafe { transport::get().site.memory.punch(offset, len) };
-    free.release(offset.0..offset.0 + len);
+    free.release_for_reuse(offset.0..offset.0 + len);
 }
 
 /// Frees the dropped objects that no member holds. Returns whether one of another team than
@@ -296,7 +296,7 @@ impl Team {
     /// An object counts as free here once every member has dropped it and then met in a barrier.
     pub fn heap_stats(&self) -> HeapStats {
         sweep(self);
-        let (size, ledger) = (transport::get().site.layout.heap.len(), lock());
+        let (size, mut ledger) = (transport::get().site.layout.heap.len(), lock());
         let free = ledger.free.total();
         HeapStats {
             size,
