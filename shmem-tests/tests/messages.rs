@@ -170,6 +170,37 @@ fn messages_arrive_where_the_kernel_forbids_copies_between_processes() {
 }
 
 #[test]
+fn pending_receives_through_windows_take_bounded_memory() {
+    const MESSAGES: usize = 300;
+    let job = Job::new().pes([2, 3]).layouts([Layout::OneHost]);
+    job.run(|world| {
+        forbid(libc::SYS_process_vm_readv);
+        let (me, next, before) = ring(world);
+        let len = |number: usize| {
+            if number.is_multiple_of(3) {
+                9000
+            } else {
+                LARGE
+            }
+        };
+        let out = pattern(me, LARGE);
+        let mut buffers: Vec<_> = (0..MESSAGES).map(|number| vec![0; len(number)]).collect();
+        let shared = shmem_tests::memory_status("RssShmem");
+        scope(|scope| {
+            (0..MESSAGES).for_each(|number| world.send_nb(scope, next, &out[..len(number)]));
+            world.sync();
+            for buffer in &mut buffers {
+                world.recv_nb(scope, before, buffer);
+            }
+        });
+        let grown = shmem_tests::memory_status("RssShmem") - shared;
+        assert!(grown < 8 << 20, "shared memory grew by {grown} bytes");
+        let sent = pattern(before, LARGE);
+        assert!(buffers.iter().all(|buffer| sent.starts_with(buffer)));
+    });
+}
+
+#[test]
 fn receives_choose_by_team_source_and_tag_and_keep_each_senders_order() {
     Job::new().run(|world| {
         let (me, next, before) = ring(world);

@@ -35,7 +35,7 @@ impl Pool {
             Err(()) => Err(error!(
                 OutOfMemory,
                 "cannot take {} of the library's private memory: {} of {} are in use; \
-                 drop teams, or keep fewer receives pending",
+                 drop some teams",
                 Bytes(len),
                 Bytes(heap.used()),
                 Bytes(heap.size())

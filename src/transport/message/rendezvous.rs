@@ -18,7 +18,7 @@ use crate::heap::{Offset, raw};
 use crate::job::{self, Pe};
 use crate::transport::Site;
 use crate::transport::hub::Wires;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -82,6 +82,10 @@ struct Neighbour {
     introduced: bool,
     /// Its process, if its door opened.
     process: Option<libc::pid_t>,
+    /// The bytes of this PE's windows that it is filling: at most [`WINDOWS`] full ones.
+    windows: usize,
+    /// Receives from it that wait for windows, oldest first.
+    waiting: VecDeque<u64>,
 }
 
 fn claim_at(site: &Site, pe: Pe, at: Offset) -> Option<&'static AtomicU64> {
@@ -310,7 +314,7 @@ impl Rendezvous {
     fn pull_all(&mut self, wires: &mut Wires, receive: u64) {
         let transfer = self.transfers.get_mut(&receive).expect("it has begun");
         let (site, bytes, len) = (wires.site, transfer.bytes, transfer.bytes.len());
-        let End::Receiving(receiving) = &mut transfer.end else {
+        let End::Receiving(receiving) = transfer.end else {
             unreachable!("it is a receive");
         };
         transfer.left = len;
@@ -320,10 +324,34 @@ impl Rendezvous {
         } else if let Some(at) = direct::offset_of(site, bytes) {
             self.pull(wires, receive, 0, len, at.0 as u64);
         } else {
+            let sender = self.neighbours.entry(receiving.source).or_default();
+            sender.waiting.push_back(receive);
+            self.open_windows(wires, receiving.source, 0);
+        }
+    }
+
+    /// Starts the receives from a neighbour that windows can be found for, now that `freed` bytes
+    /// of them are back. Each neighbour has a share of its own, so none waits for another.
+    fn open_windows(&mut self, wires: &mut Wires, source: Pe, freed: usize) {
+        self.neighbours.entry(source).or_default().windows -= freed;
+        loop {
+            let sender = self.neighbours.entry(source).or_default();
+            let Some(&receive) = sender.waiting.front() else {
+                return;
+            };
+            let transfer = self.transfers.get_mut(&receive).expect("it has begun");
+            let len = transfer.bytes.len();
             let total = len.min(WINDOWS * WINDOW);
-            let first = site.pool.take(total);
+            if sender.windows + total > WINDOWS * WINDOW {
+                return;
+            }
+            sender.windows += total;
+            sender.waiting.pop_front();
+            let first = wires.site.pool.take(total);
             let first = first.unwrap_or_else(|error| job::fatal(error));
-            receiving.windows = Some((first, total));
+            if let End::Receiving(receiving) = &mut transfer.end {
+                receiving.windows = Some((first, total));
+            }
             for start in (0..total).step_by(WINDOW) {
                 let via = (first + start).0 as u64;
                 self.pull(wires, receive, start, WINDOW.min(len - start), via);
@@ -401,7 +429,11 @@ impl Rendezvous {
                 self.pull(wires, receive, next, WINDOW.min(bytes.len() - next), via);
             }
         }
-        self.moved(site, receive, len);
+        if let Some(notice) = self.advance(site, receive, len) {
+            notice.give();
+            let freed = receiving.windows.map_or(0, |(_, total)| total);
+            self.open_windows(wires, receiving.source, freed);
+        }
         Some(())
     }
 
