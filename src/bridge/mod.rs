@@ -27,7 +27,7 @@ use crate::error::Bytes;
 use crate::heap::Layout;
 use crate::heap::globals::{self, Image};
 use crate::runtime::{self, Options};
-use crate::transport::wait::{self, On, Wait};
+use crate::transport::wait;
 use crate::{Result, job, transport};
 
 /// A started PE.
@@ -131,14 +131,8 @@ pub fn poll() {
 
 /// Repeats `attempt` until it gives something. `describe` completes "has waited 5 s for".
 #[inline]
-pub fn wait_for<R>(describe: &dyn Fn() -> String, mut attempt: impl FnMut() -> Option<R>) -> R {
-    let mut result = None;
-    transport::flush();
-    wait::until(Wait::new(On::Anyone, describe), || {
-        result = attempt();
-        result.is_some()
-    });
-    result.expect("the wait has ended")
+pub fn wait_for<R>(describe: &dyn Fn() -> String, attempt: impl FnMut() -> Option<R>) -> R {
+    wait::for_value(describe, attempt)
 }
 
 /// One `attempt`, with the progress that a loop of them needs.

@@ -1,7 +1,6 @@
 //! What only ROFI's interface needs.
 
 use super::{Core, Op, Scalar};
-use crate::heap::atomic::has_wide_atomics;
 use crate::runtime::{self, Options, Preferences};
 use crate::{Result, World};
 
@@ -17,5 +16,5 @@ pub fn start_preferring(providers: Vec<String>, domains: Vec<String>) -> Result<
 
 /// Whether this job can apply an operation that makes sense for a `T`.
 pub fn supports<T: Scalar>(op: Op) -> bool {
-    crate::transport::ofi::nic::supports(op, T::TYPE) && (size_of::<T>() <= 8 || has_wide_atomics())
+    runtime::supports::<T>(op)
 }

@@ -1,7 +1,7 @@
 //! What a program may ask about the way in which the job applies atomic operations.
 
 use super::World;
-use crate::heap::atomic::has_wide_atomics;
+use crate::heap::atomic::{Op, Scalar, has_wide_atomics};
 use crate::op::{Atomic, AtomicOp};
 use crate::transport::{self, ofi};
 
@@ -27,9 +27,14 @@ impl World {
     /// # Ok::<(), symheap::Error>(())
     /// ```
     pub fn supports_atomic<T: Atomic>(&self, op: impl AtomicOp<T>) -> bool {
-        fn supports<T: Atomic, O: AtomicOp<T>>(_: O) -> bool {
-            ofi::nic::supports(O::OP, T::TYPE)
+        fn of<T: Atomic, O: AtomicOp<T>>(_: O) -> bool {
+            supports::<T>(O::OP)
         }
-        supports(op) && (size_of::<T>() <= 8 || has_wide_atomics())
+        of(op)
     }
+}
+
+/// Whether this job can apply an operation that makes sense for a `T`.
+pub(crate) fn supports<T: Scalar>(op: Op) -> bool {
+    ofi::nic::supports(op, T::TYPE) && (size_of::<T>() <= 8 || has_wide_atomics())
 }

@@ -14,6 +14,8 @@ use std::ffi::{c_int, c_void};
 use std::ops::Deref;
 use std::sync::{Once, OnceLock};
 
+#[cfg(feature = "bridge")]
+pub(crate) use atomics::supports;
 pub use info::info;
 pub(crate) use preferences::Preferences;
 pub(crate) use start::Options;

@@ -2,8 +2,7 @@
 
 use super::{Remote, RemoteSlice, check_len};
 use crate::op::Real;
-use crate::transport;
-use crate::transport::wait::{self, On, Wait};
+use crate::transport::wait;
 use std::fmt;
 use std::panic::Location;
 
@@ -89,17 +88,9 @@ slices!(T, Option<T>);
 /// Waits until `found` returns something, and names the caller in a report.
 #[inline(always)]
 #[track_caller]
-fn wait_for<R>(describe: impl Fn() -> String, mut found: impl FnMut() -> Option<R>) -> R {
-    let (here, mut result) = (Location::caller(), None);
-    transport::flush();
-    wait::until(
-        Wait::new(On::Anyone, &|| format!("{} (at {here})", describe())),
-        || {
-            result = found();
-            result.is_some()
-        },
-    );
-    result.expect("the wait has ended")
+fn wait_for<R>(describe: impl Fn() -> String, found: impl FnMut() -> Option<R>) -> R {
+    let here = Location::caller();
+    wait::for_value(&|| format!("{} (at {here})", describe()), found)
 }
 
 /// Waiting and testing, usually on this PE's own copy. Whoever sees a value that was written by an

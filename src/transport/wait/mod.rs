@@ -60,6 +60,21 @@ pub(crate) fn until(wait: Wait, mut ready: impl FnMut() -> bool) {
     }
 }
 
+/// Waits for the program on any PE, until `found` returns something.
+#[inline(always)]
+pub(crate) fn for_value<R>(
+    describe: &dyn Fn() -> String,
+    mut found: impl FnMut() -> Option<R>,
+) -> R {
+    let mut result = None;
+    super::flush();
+    until(Wait::new(On::Anyone, describe), || {
+        result = found();
+        result.is_some()
+    });
+    result.expect("the wait has ended")
+}
+
 /// Makes progress and tries once. A program that loops on this is waiting, so where PEs outnumber
 /// cores a failure lets another one run.
 #[inline]
