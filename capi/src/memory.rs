@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 use std::{mem, ptr};
 
-use symheap::bridge::{self, Object};
+use symheap::bridge::{self, Object, Peer};
 
 use crate::teams::{Team, TeamHandle};
 use crate::{Routine, fail, setup};
@@ -23,6 +23,9 @@ struct Held {
 /// By address. No collective runs under this lock.
 static OBJECTS: RwLock<BTreeMap<usize, Held>> = RwLock::new(BTreeMap::new());
 
+/// Whether any object has been allocated on a team other than the world.
+static ANY_ON_TEAM: AtomicBool = AtomicBool::new(false);
+
 fn objects() -> RwLockWriteGuard<'static, BTreeMap<usize, Held>> {
     OBJECTS.write().unwrap_or_else(PoisonError::into_inner)
 }
@@ -33,11 +36,26 @@ fn hold(object: Object, size: usize) -> *mut u8 {
     address
 }
 
-/// The address and size of the object that holds `address`.
-fn around(address: usize) -> Option<(usize, usize)> {
+/// Shows `look` the object that holds `address`, and where it starts.
+fn find<R>(address: usize, look: impl FnOnce(usize, &Held) -> R) -> Option<R> {
     let objects = OBJECTS.read().unwrap_or_else(PoisonError::into_inner);
     let (&start, held) = objects.range(..=address).next_back()?;
-    (address - start < held.object.capacity()).then_some((start, held.size))
+    (address - start < held.object.capacity()).then(|| look(start, held))
+}
+
+/// The address and size of the object that holds `address`.
+fn around(address: usize) -> Option<(usize, usize)> {
+    find(address, |start, held| (start, held.size))
+}
+
+/// Member `turn`, modulo their number, of the team whose object holds `address`. `None` stands for
+/// the world, so that a program that allocates on no other team is spared the search.
+#[inline]
+pub fn member_with(address: usize, turn: usize) -> Option<&'static Peer> {
+    if !ANY_ON_TEAM.load(Relaxed) {
+        return None;
+    }
+    find(address, |_, held| held.object.member(turn))
 }
 
 /// Takes the object at `ptr` out of the table. Ends the job unless `team` has one there.
@@ -118,6 +136,9 @@ fn allocate(
 ) -> *mut u8 {
     if count == 0 || size == 0 {
         return ptr::null_mut();
+    }
+    if team.core != setup::library(routine).world.core {
+        ANY_ON_TEAM.store(true, Relaxed);
     }
     let unequal = Cell::new(false);
     let if_unequal = |disagreement: &str| {

@@ -7,7 +7,7 @@ use symheap::bridge::{self, Stream};
 use crate::address::Span;
 use crate::contexts::Ctx;
 use crate::rma::check_local;
-use crate::{Routine, setup};
+use crate::{Routine, memory, setup};
 
 #[inline]
 pub unsafe fn fence(routine: Routine, ctx: Ctx) {
@@ -39,9 +39,12 @@ pub unsafe fn pe_quiet(routine: Routine, ctx: Ctx, pes: *const c_int, count: usi
 
 unsafe fn lock_at(routine: Routine, lock: *mut i64) -> bridge::Lock {
     let offset = Span::word(lock).offset(routine);
-    // Spreads locks over the PEs. Every PE computes the same home from the offset.
-    let peers = &setup::library(routine).world.peers;
-    let home = peers[offset / size_of::<i64>() % peers.len()];
+    // Spreads locks over the PEs that have the word. Each computes the same home from the offset.
+    let turn = offset / size_of::<i64>();
+    let home = memory::member_with(lock.addr(), turn).unwrap_or_else(|| {
+        let peers = &setup::library(routine).world.peers;
+        peers[turn % peers.len()]
+    });
     // SAFETY: the address has been checked, and the program uses the word for nothing else.
     unsafe { bridge::Lock::at(home.at(Stream::DEFAULT, offset)) }
 }

@@ -1,5 +1,6 @@
 /* Teams, contexts, ordering, locks and threads. */
 #include <pthread.h>
+#include <shmemx.h>
 
 #include "check.h"
 
@@ -130,6 +131,26 @@ static void a_lock_excludes_and_completes_its_holders_writes(void) {
     if (me == npes - 1) shmem_clear_lock(&lock);
 }
 
+/* Both halves have an object at the same address, and the odd half's holds no locks. */
+static void a_lock_in_a_teams_object_stays_within_the_team(void) {
+    enum { LOCKS = 8 };
+    shmem_team_t row, half;
+    CHECK(shmem_team_split_2d(SHMEM_TEAM_WORLD, 2, NULL, 0, &row, NULL, 0, &half) == 0);
+    long *words = shmemx_calloc_on_team(half, LOCKS, sizeof(long));
+    shmem_barrier_all();
+    if (me % 2 == 0) EACH(i, LOCKS) shmem_set_lock(&words[i]), shmem_clear_lock(&words[i]);
+    shmem_barrier_all();
+    if (me % 2) EACH(i, LOCKS) CHECK(words[i] == 0);
+    if (me == 0) EACH(i, LOCKS) CHECK(shmem_test_lock(&words[i]) == 0);
+    shmem_barrier_all();
+    if (me == 2) EACH(i, LOCKS) CHECK(shmem_test_lock(&words[i]) == 1);
+    shmem_barrier_all();
+    if (me == 0) EACH(i, LOCKS) shmem_clear_lock(&words[i]);
+    shmemx_free_on_team(half, words);
+    shmem_team_destroy(row);
+    shmem_team_destroy(half);
+}
+
 enum { THREADS = 3, ROUNDS = 40 };
 static shmem_team_t thread_teams[THREADS];
 static long thread_total;
@@ -169,6 +190,7 @@ int main(void) {
     contexts_know_their_team_and_complete_when_destroyed();
     quiet_completes_and_fence_orders();
     a_lock_excludes_and_completes_its_holders_writes();
+    a_lock_in_a_teams_object_stays_within_the_team();
     threads_communicate_and_run_collectives_at_once();
     return end();
 }

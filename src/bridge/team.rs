@@ -122,6 +122,11 @@ impl Object {
         *self.0.team() == team.0
     }
 
+    /// Member `turn` of the team that allocated it, modulo their number.
+    pub fn member(&self, turn: usize) -> &'static Peer {
+        Peer::wrap(self.0.peer(turn % self.0.team().n_pes()))
+    }
+
     /// Changes the size, in place if possible, and keeps the first `kept` bytes. Unequal sizes are
     /// treated as in [`Team::allocate`]. After an error the object is as it was.
     pub fn resize(
