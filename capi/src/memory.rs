@@ -116,14 +116,43 @@ fn report(routine: Routine, team: &Team, message: impl std::fmt::Display) {
     }
 }
 
-fn warn_unequal(routine: Routine, team: &Team, disagreement: &str) {
-    static WARNED: AtomicBool = AtomicBool::new(false);
-    if !WARNED.swap(true, Relaxed) {
-        report(
+/// A request for memory, in which the members may turn out to differ.
+struct Request<'a> {
+    routine: Routine,
+    team: &'a Team,
+    unequal: Cell<bool>,
+}
+
+impl<'a> Request<'a> {
+    fn new(routine: Routine, team: &'a Team) -> Self {
+        let unequal = Cell::new(false);
+        Self {
             routine,
             team,
-            format_args!("warning: {disagreement}; here and from now on, all get the largest"),
-        );
+            unequal,
+        }
+    }
+
+    fn note_unequal(&self, disagreement: &str) {
+        static WARNED: AtomicBool = AtomicBool::new(false);
+        self.unequal.set(true);
+        if !WARNED.swap(true, Relaxed) {
+            report(
+                self.routine,
+                self.team,
+                format_args!("warning: {disagreement}; here and from now on, all get the largest"),
+            );
+        }
+    }
+
+    /// Holds the object. The program may use all of it if members asked for different sizes.
+    fn grant(self, object: Object, asked: usize) -> *mut u8 {
+        let size = if self.unequal.get() {
+            object.capacity()
+        } else {
+            asked
+        };
+        hold(object, size)
     }
 }
 
@@ -140,23 +169,13 @@ fn allocate(
     if team.core != setup::library(routine).world.core {
         ANY_ON_TEAM.store(true, Relaxed);
     }
-    let unequal = Cell::new(false);
-    let if_unequal = |disagreement: &str| {
-        unequal.set(true);
-        warn_unequal(routine, team, disagreement);
-    };
+    let request = Request::new(routine, team);
+    let if_unequal = |disagreement: &str| request.note_unequal(disagreement);
     match team
         .core
         .allocate(routine, [count, size], align, zeroed, &if_unequal)
     {
-        Ok(object) => {
-            let size = if unequal.get() {
-                object.capacity()
-            } else {
-                count * size
-            };
-            hold(object, size)
-        }
+        Ok(object) => request.grant(object, count * size),
         Err(error) => {
             report(routine, team, error);
             ptr::null_mut()
@@ -246,20 +265,12 @@ pub fn realloc(routine: Routine, ptr: *mut u8, size: usize) -> *mut u8 {
     }
     let world = &setup::library(routine).world;
     let mut held = take(routine, world, ptr);
-    let unequal = Cell::new(false);
-    let if_unequal = |disagreement: &str| {
-        unequal.set(true);
-        warn_unequal(routine, world, disagreement);
-    };
+    let request = Request::new(routine, world);
+    let if_unequal = |disagreement: &str| request.note_unequal(disagreement);
     if let Err(error) = held.object.resize(routine, held.size, size, &if_unequal) {
         report(routine, world, error);
         hold(held.object, held.size);
         return ptr::null_mut();
     }
-    let size = if unequal.get() {
-        held.object.capacity()
-    } else {
-        size
-    };
-    hold(held.object, size)
+    request.grant(held.object, size)
 }

@@ -215,23 +215,14 @@ pub unsafe fn split_strided(
             return 1;
         };
         let config = read_config(routine, config, mask);
-        let pes = 0..parent.peers.len() as i64;
-        let last = i64::from(start) + i64::from(stride) * (i64::from(size) - 1);
-        if size < 1
-            || !pes.contains(&start.into())
-            || !pes.contains(&last)
-            || stride == 0 && size > 1
-        {
-            let n = pes.end;
-            let reason = format_args!(
-                "start {start}, stride {stride} and size {size} are not distinct PEs of a team of {n}"
-            );
+        let (Ok(start), Ok(size)) = (usize::try_from(start), usize::try_from(size)) else {
+            let reason = format_args!("start {start} and size {size} must not be negative");
             return refuse(routine, parent, reason);
-        }
+        };
         let stride = if size == 1 { 1 } else { stride };
         match parent
             .core
-            .split_strided(routine, start as usize, stride as isize, size as usize)
+            .split_strided(routine, start, stride as isize, size)
         {
             Ok(Some(team)) => new_team.write(TeamHandle::new(team, config)),
             Ok(None) => {}
@@ -262,16 +253,12 @@ pub unsafe fn split_2d(
         };
         let x_config = read_config(routine, x_config, x_mask);
         let y_config = read_config(routine, y_config, y_mask);
-        if xrange < 1 {
-            return refuse(
-                routine,
-                parent,
-                format_args!("xrange {xrange} is not positive"),
-            );
-        }
+        let Ok(columns) = usize::try_from(xrange) else {
+            return refuse(routine, parent, format_args!("xrange {xrange} is negative"));
+        };
         match parent
             .core
-            .split_2d(routine, parent.peers.len().min(xrange as usize))
+            .split_2d(routine, parent.peers.len().min(columns))
         {
             Ok((row, column)) => {
                 x_team.write(TeamHandle::new(row, x_config));

@@ -58,6 +58,7 @@ static void a_strided_split_takes_its_triplet(void) {
 static void a_grid_has_rows_and_columns(int width) {
     shmem_team_t row, column;
     int x = me % width, y = me / width;
+    EACH(i, 2) CHECK(shmem_team_split_2d(SHMEM_TEAM_WORLD, -i, NULL, 0, &row, NULL, 0, &column) != 0 && row == SHMEM_TEAM_INVALID);
     CHECK(shmem_team_split_2d(SHMEM_TEAM_WORLD, width, NULL, 0, &row, NULL, 0, &column) == 0);
     CHECK(shmem_team_my_pe(row) == x && shmem_team_my_pe(column) == y);
     CHECK(shmem_team_n_pes(row) == (npes - y * width < width ? npes - y * width : width));

@@ -5,16 +5,7 @@ use bytemuck::Pod;
 use super::Team;
 use crate::op::{ReduceOp, kernel};
 use crate::team::Origin::Routine;
-use crate::team::{self, Buffers, Parts, Spread};
-
-/// Whether a member's own value is part of the result of a scan.
-#[derive(Clone, Copy)]
-pub enum Scan {
-    /// It is.
-    Inclusive,
-    /// It is not, and member 0 gets zeros.
-    Exclusive,
-}
+use crate::team::{Buffers, Parts, Scan, Spread};
 
 /// With no source, the input is in the destination.
 #[inline]
@@ -115,10 +106,6 @@ impl Team {
         op: impl ReduceOp<T>,
         scan: Scan,
     ) {
-        let scan = match scan {
-            Scan::Inclusive => team::Scan::Inclusive,
-            Scan::Exclusive => team::Scan::Exclusive,
-        };
         self.0
             .scan_bytes(buffers(source, dest), scan, &kernel(op), Routine(routine));
     }

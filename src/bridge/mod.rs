@@ -18,7 +18,7 @@ use std::fmt::Display;
 use std::ops::Range;
 
 pub use crate::heap::atomic::{Op, Scalar};
-pub use collective::Scan;
+pub use crate::team::Scan;
 pub use place::{Lock, Peer, Place, Stream};
 pub use rofi::{start_preferring, supports};
 pub use team::{Object, Team};

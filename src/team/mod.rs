@@ -14,7 +14,9 @@ pub(crate) use alloc::{Allocation, Contents, Demand, heap_peak};
 pub(crate) use board::MAX_MEMBERS as MAX_PES_PER_HOST;
 pub(crate) use call::{Call, Kind, Origin};
 #[cfg(feature = "bridge")]
-pub(crate) use collective::{Buffers, Parts, Scan, Spread};
+pub use collective::Scan;
+#[cfg(feature = "bridge")]
+pub(crate) use collective::{Buffers, Parts, Spread};
 pub use round::Arrival;
 
 use crate::job::Pe;

@@ -24,7 +24,7 @@ mod symmetric;
 pub(crate) use all_to_all::Spread;
 pub(crate) use buffers::Buffers;
 pub(crate) use parts::Parts;
-pub(crate) use scan::Scan;
+pub use scan::Scan;
 
 use super::board::PAYLOAD;
 use super::round::Collective;

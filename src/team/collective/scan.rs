@@ -12,8 +12,10 @@ use bytemuck::Pod;
 
 /// Whether a member's own value is part of its result.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Scan {
+pub enum Scan {
+    /// It is.
     Inclusive,
+    /// It is not, and member 0 gets zeros.
     Exclusive,
 }
 
