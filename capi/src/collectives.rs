@@ -310,13 +310,11 @@ unsafe fn alltoall_bytes(
     len: usize,
 ) {
     let total = for_all(routine, team, len);
-    // SAFETY: the crate's conditions; `input` copies what overlaps.
+    // SAFETY: the crate's conditions.
     unsafe {
-        team.core.alltoall(
-            routine,
-            &input(routine, source, total, dest, total),
-            output(routine, dest, total),
-        )
+        in_place_or_apart(routine, dest, source, total, |source, dest| {
+            team.core.alltoall(routine, source, dest)
+        })
     }
 }
 
@@ -349,16 +347,12 @@ pub unsafe fn alltoalls_on<T: Pod>(
     to.span().0.offset(routine);
     from.span().0.source_offset(routine);
     // SAFETY: the element has been checked.
-    let packed: Vec<T> = (0..count)
+    let mut packed: Vec<T> = (0..count)
         .map(|index| unsafe { from.block(index).cast::<T>().read_unaligned() })
         .collect();
-    let mut received = vec![T::zeroed(); count];
-    team.core.alltoall(
-        routine,
-        bytemuck::cast_slice(&packed),
-        bytemuck::cast_slice_mut(&mut received),
-    );
-    for (index, value) in received.into_iter().enumerate() {
+    team.core
+        .alltoall(routine, None, bytemuck::cast_slice_mut(&mut packed));
+    for (index, value) in packed.into_iter().enumerate() {
         // SAFETY: the element has been checked.
         unsafe { to.block(index).cast::<T>().write_unaligned(value) };
     }
@@ -366,7 +360,7 @@ pub unsafe fn alltoalls_on<T: Pod>(
 
 /// Runs `collective` on the destination, and on the source unless that is the same buffer.
 #[inline]
-unsafe fn combining<T: Pod>(
+unsafe fn in_place_or_apart<T: Pod>(
     routine: Routine,
     dest: *mut T,
     source: *const T,
@@ -390,7 +384,7 @@ pub unsafe fn reduce_on<T: Pod, O: Operator<T>>(
 ) {
     // SAFETY: the crate's conditions.
     unsafe {
-        combining(routine, dest, source, count, |source, dest| {
+        in_place_or_apart(routine, dest, source, count, |source, dest| {
             team.core.reduce(routine, source, dest, O::get())
         })
     }
@@ -410,7 +404,7 @@ unsafe fn scan_on<T: Pod>(
     let sum = <Sum as Operator<T>>::get();
     // SAFETY: the crate's conditions.
     unsafe {
-        combining(routine, dest, source, count, |source, dest| {
+        in_place_or_apart(routine, dest, source, count, |source, dest| {
             team.core.scan(routine, source, dest, sum, scan)
         })
     }

@@ -115,6 +115,11 @@ static void source_and_destination_may_be_one_buffer(int n) {
     REFILL(npes * n);
     shmem_long_alltoall(SHMEM_TEAM_WORLD, x, x, n);
     EACH(i, npes * n) CHECK(x[i] == me * n + i % n + 1000 * (i / n));
+    int half = n / 2;
+    REFILL(npes * n);
+    shmem_long_alltoalls(SHMEM_TEAM_WORLD, x, x, 2, 2, half);
+    EACH(i, npes * half) CHECK(x[2 * i] == 2 * (me * half + i % half) + 1000 * (i / half));
+    EACH(i, npes * half) CHECK(x[2 * i + 1] == 2 * i + 1 + 1000 * me);
     shmem_free(x);
 }
 

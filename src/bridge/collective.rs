@@ -70,17 +70,17 @@ impl Team {
         );
     }
 
-    /// Exchanges the equal parts of two equally long buffers.
+    /// Exchanges the equal parts of two equally long buffers, or of `dest` if there is no source.
     #[inline]
-    pub fn alltoall(&self, routine: &'static str, source: &[u8], dest: &mut [u8]) {
-        let parts = Parts::Equal(source.len() / self.0.n_pes());
+    pub fn alltoall(&self, routine: &'static str, source: Option<&[u8]>, dest: &mut [u8]) {
+        let parts = Parts::Equal(dest.len() / self.0.n_pes());
         let both = Spread {
             parts: &parts,
             size: 1,
             stride: 1,
         };
         self.0
-            .all_to_all_bytes(Buffers::apart(source, dest), &both, &both, Routine(routine));
+            .all_to_all_bytes(buffers(source, dest), &both, &both, Routine(routine));
     }
 
     /// Combines all members' sources in `dest`, or works in place if there is none.
