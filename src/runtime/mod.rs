@@ -85,7 +85,9 @@ impl World {
     /// Completes this PE's operations, serves the others until all have finalised, and leaves the
     /// job. A successful exit does the same, so few programs need it. Collective.
     ///
-    /// Afterwards every operation on a handle or team panics. Dropping one is fine.
+    /// Afterwards collectives, messages, and puts, gets and atomics through a handle panic. So do
+    /// those through a view that was made earlier, unless its PE is on this host: that memory stays
+    /// mapped, and the view goes on working. Dropping anything is fine.
     #[track_caller]
     pub fn finalize(self) {
         finalize(&self.0, Origin::caller());
