@@ -173,6 +173,7 @@ impl<T: Integer, V: Operand<T>> Set<T, V> {
             sign,
             ..
         } = self;
+        let ivars = *ivars;
         let pending = self.first_pending(0).unwrap_or(0);
         // SAFETY: a set that is waited for has a variable at `pending`.
         let (value, operand) = unsafe { (load(ivars.add(pending)), self.operand.at(pending)) };
