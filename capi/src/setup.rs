@@ -224,7 +224,7 @@ pub fn finalize(routine: Routine) {
     }
     let library = library(routine);
     let mut depth = lock(&DEPTH);
-    library.world.core.finalize(routine);
+    library.world.core.finalize(routine, *depth == 1);
     *depth = depth.saturating_sub(1);
     if *depth == 0 {
         close();

@@ -146,6 +146,37 @@ fn mismatched_collectives_name_both_calls() {
 }
 
 #[test]
+fn a_wait_for_a_pe_that_finalises_ends_the_job_and_names_both_routines() {
+    let program = build("finalize", &[]);
+    for (mistake, who, routine) in [
+        ("team", "PE 1 has finished", "shmem_team_sync"),
+        ("again", "PE 1 has finished", "shmem_team_sync"),
+        ("active-set", "PE 1 has finished", "shmem_barrier"),
+        ("flag", "every other PE", "shmem_long_wait_until"),
+        ("lock", "PE 1, which holds the lock,", "shmem_set_lock"),
+        ("lock-and-exit", "PE 1, which holds", "shmem_set_lock"),
+    ] {
+        let phrases = [who, routine, "shmem_finalize"];
+        fails_saying(&Job::new(), &program, mistake, &phrases);
+    }
+}
+
+#[test]
+fn a_stuck_wait_gives_the_address_of_its_variable() {
+    for outcome in Job::new().run_program_failing(build("finalize", &[]), ["flag"]) {
+        let mut lines = outcome.output.lines();
+        let address = lines.find_map(|line| line.strip_prefix("flag at "));
+        let phrase = format!("the variable at {} is 0", address.unwrap());
+        assert!(outcome.output.contains(&phrase), "{outcome}");
+    }
+}
+
+#[test]
+fn a_long_wait_that_can_end_is_left_alone_while_others_finalise() {
+    assert_passed(Job::new().run_program(build("finalize", &[]), ["slow"]));
+}
+
+#[test]
 fn shmem_debug_catches_a_transfer_that_leaves_its_object() {
     let (program, job) = (build("misuse", &[]), Job::new().env("SHMEM_DEBUG", "1"));
     fails_saying(

@@ -5,11 +5,14 @@ use std::io::Write;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::CommandExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
 use symheap::prelude::*;
 use symheap::testing::{Job, Layout};
+
+const ANY_MEMBER: &str = env!("CARGO_BIN_EXE_any_member");
 
 fn signal(pid: u32, signal: i32) {
     // SAFETY: the call takes no pointers, and the process is a PE of this job.
@@ -104,6 +107,33 @@ fn a_pe_that_computes_past_the_peer_timeout_is_not_taken_for_dead() {
             thread::sleep(Duration::from_secs(5));
         }
         assert_eq!(world.reduce(1, Sum), 3);
+    });
+}
+
+#[test]
+fn a_receive_from_any_member_ends_the_job_when_the_rest_of_the_team_has_finished() {
+    let outcomes = Job::new().run_program_failing(ANY_MEMBER, ["deserted"]);
+    let phrases = ["PE 0: PE 2 has finished", "in the team (PE 0, PE 2)"];
+    shmem_tests::assert_all_mention(&outcomes, &phrases);
+}
+
+#[test]
+fn a_receive_from_any_member_goes_on_while_one_member_or_thread_runs() {
+    Job::new().run_program(ANY_MEMBER, ["late"]);
+}
+
+#[test]
+fn a_view_that_is_kept_across_finalisation_works_only_within_a_host() {
+    Job::new().run(|world| {
+        let value = world.alloc(7u64).unwrap();
+        let views: Vec<_> = (0..3)
+            .map(|pe| (world.shares_host(pe), value.on(pe)))
+            .collect();
+        world.clone().finalize();
+        for (is_near, view) in views {
+            let got = catch_unwind(AssertUnwindSafe(|| view.get()));
+            assert_eq!(got.ok(), is_near.then_some(7));
+        }
     });
 }
 

@@ -62,6 +62,7 @@ pub fn start() -> Result<Core> {
         globals: Some((variables.len(), share)),
         ..Options::default()
     })?;
+    wait::farewell::enable();
     Ok(Core::new(&world, variables, image.constant))
 }
 

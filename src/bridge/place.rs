@@ -5,6 +5,7 @@ use bytemuck::Pod;
 use super::{Op, Scalar};
 use crate::heap::Offset;
 use crate::sym::lock::Tickets;
+use crate::transport::wait::farewell::LockId;
 use crate::transport::{self, Ctx};
 
 /// A PE, as the target of operations.
@@ -229,27 +230,34 @@ impl Place {
 }
 
 /// A first-come, first-served lock.
-pub struct Lock(Tickets);
+pub struct Lock(Tickets, LockId);
 
 impl Lock {
     /// The lock whose state is the 8 bytes at `home`, which started as zeros and serve nothing else.
     pub unsafe fn at(home: Place) -> Self {
         // SAFETY: the caller vouches for the word.
-        Self(unsafe { Tickets::at(home.peer, home.at) })
+        let tickets = unsafe { Tickets::at(home.peer, home.at) };
+        Self(tickets, LockId::new(home.peer.pe(), home.at))
     }
 
     /// Waits for the lock. `routine` is for the report of a stuck wait.
     pub fn acquire(&self, routine: &str) {
         self.0.acquire(&routine);
+        self.1.hold();
     }
 
     /// Takes the lock if it is free.
     pub fn try_acquire(&self) -> bool {
-        self.0.try_acquire()
+        let taken = self.0.try_acquire();
+        if taken {
+            self.1.hold();
+        }
+        taken
     }
 
     /// Completes this PE's operations, and lets the next one in.
     pub fn release(&self) {
+        self.1.let_go();
         self.0.release();
     }
 }

@@ -2,6 +2,8 @@
 
 use super::Peer;
 use crate::team::{Allocation, Call, Contents, Demand, Kind, Origin};
+use crate::transport::wait::farewell::{self, LockId};
+use crate::transport::{self, Contexts};
 use crate::{ErrorKind, Result};
 
 /// A team. Dropping it is local.
@@ -71,11 +73,14 @@ impl Team {
         self.0.meet(Call::new(Kind::Sync, Origin::Routine(routine)));
     }
 
-    /// A barrier that matches only itself, for an interface's end. The runtime stays up.
-    pub fn finalize(&self, routine: &'static str) {
+    /// The world's barrier that matches only itself, for an interface's end. The runtime stays up.
+    /// If it `is_last`, a PE that waits for this one's program instead ends the job.
+    pub fn finalize(&self, routine: &'static str, is_last: bool) {
         // The detail tells it from the runtime's own end, after which a PE is gone.
-        self.0
-            .quiet_and_meet(Call::new(Kind::Finalize, Origin::Routine(routine)).detail(1));
+        let call = Call::new(Kind::Finalize, Origin::Routine(routine)).detail(1);
+        // A PE that has the farewell must see all that this one has put.
+        transport::quiet(Contexts::ALL);
+        farewell::during(is_last, || self.0.quiet_and_meet(call));
     }
 
     /// Allocates `count` elements of `size` bytes; it is also a barrier. If members ask for different
@@ -106,7 +111,17 @@ impl Team {
     }
 }
 
+impl Drop for Object {
+    fn drop(&mut self) {
+        self.forget_locks();
+    }
+}
+
 impl Object {
+    fn forget_locks(&self) {
+        LockId::forget_within(self.0.offset(), self.0.capacity());
+    }
+
     /// This PE's copy.
     pub fn address(&self) -> *mut u8 {
         self.0.address()
@@ -137,6 +152,7 @@ impl Object {
         if_unequal: &dyn Fn(&str),
     ) -> Result<()> {
         let origin = Origin::Routine(routine);
+        self.forget_locks();
         match self.0.resize(kept, size, 1, origin) {
             Err(error) if error.kind() == ErrorKind::Mismatch => {
                 if_unequal(&error.to_string());

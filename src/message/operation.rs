@@ -59,7 +59,7 @@ impl Operation {
         };
         let on = partner
             .filter(|&pe| pe != transport::get().site.me)
-            .map_or(On::Anyone, On::Sender);
+            .map_or(On::Members(team.peers()), On::Sender);
         wait::until(Wait::new(on, &|| self.describe(team)), ready);
     }
 

@@ -4,6 +4,7 @@ use super::{Place, Remote, SymBox};
 use crate::Result;
 use crate::heap::Offset;
 use crate::team::Team;
+use crate::transport::wait::farewell::LockId;
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts, Peer};
 use std::fmt::Display;
@@ -48,7 +49,8 @@ impl Tickets {
                 self.0.place
             )
         };
-        wait::until(Wait::new(On::Anyone, &describe), || {
+        let id = LockId::new(self.0.place.peer.pe(), self.0.place.offset);
+        wait::until(Wait::new(On::Holder(id), &describe), || {
             self.serving().load() == ticket
         });
     }

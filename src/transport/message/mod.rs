@@ -28,6 +28,9 @@ impl Channel {
     /// For teams that are being formed.
     pub const FORMING: Self = Self(2);
 
+    /// For [farewells](super::wait::farewell).
+    pub const FAREWELL: Self = Self(6);
+
     /// A team's collectives. Their algorithms bound what is unread, so it needs no credit.
     pub fn collective(team: u64) -> Self {
         Self(team << 2)

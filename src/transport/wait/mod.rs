@@ -3,11 +3,12 @@
 //! A plain store wakes nobody, so a wait spins, then yields, then sleeps in steps that are short
 //! beside the time that it has already waited.
 
+pub(crate) mod farewell;
 mod watch;
 
 pub(super) use watch::listen_for_report_signal;
 
-use super::{Transport, is_networked, stats};
+use super::{Peer, Transport, is_networked, stats};
 use crate::job::Pe;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -21,26 +22,30 @@ pub(super) const BUSY_POLL: Duration = Duration::from_micros(15);
 
 /// Who can end a wait.
 #[derive(Clone, Copy)]
-pub(crate) enum On {
+pub(crate) enum On<'a> {
     /// The library on other PEs, whatever their programs do.
     Network,
     /// The program on a PE of this host, by a store.
     Neighbour(Pe),
     /// The program on one PE, by a message.
     Sender(Pe),
+    /// The program on any of these PEs, or on this one.
+    Members(&'a [&'static Peer]),
+    /// The program on the PE that holds this lock.
+    Holder(farewell::LockId),
     /// The program on any PE.
     Anyone,
 }
 
 pub(crate) struct Wait<'a> {
-    on: On,
+    on: On<'a>,
     /// Completes "has waited 5 s for ...".
     describe: &'a dyn Fn() -> String,
 }
 
 impl<'a> Wait<'a> {
     #[inline(always)]
-    pub fn new(on: On, describe: &'a dyn Fn() -> String) -> Self {
+    pub fn new(on: On<'a>, describe: &'a dyn Fn() -> String) -> Self {
         Self { on, describe }
     }
 }

@@ -1,8 +1,8 @@
 //! Watches a wait that goes on: reports it when asked, and ends the job if it cannot end.
 
-use super::{On, Wait};
+use super::{On, Wait, farewell};
 use crate::job::{self, Pe};
-use crate::transport::Transport;
+use crate::transport::{Peer, Transport};
 use std::cell::Cell;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,12 +21,21 @@ thread_local! {
     static REPORTING: Cell<bool> = const { Cell::new(false) };
 }
 
+/// Who has finished without ending a wait.
+#[derive(Clone, Copy)]
+enum Deserter {
+    One(Pe),
+    Holder(Pe),
+    /// All the others of these.
+    Every(&'static str),
+}
+
 pub(super) struct Watch {
     reports_seen: u32,
-    /// For [`On::Anyone`]: the PEs below this one have finished.
-    finished_below: u32,
+    /// Of several PEs that could end the wait, those before this position have finished.
+    finished_below: usize,
     /// Nobody is left to end the wait, unless it ended just before that was found out.
-    hopeless: bool,
+    deserted: Option<Deserter>,
     /// The neighbour whose process was looked for last.
     checked: u32,
     /// How long the wait had lasted when that process was found missing.
@@ -40,7 +49,7 @@ impl Watch {
         Self {
             reports_seen,
             finished_below: 0,
-            hopeless: false,
+            deserted: None,
             checked: 0,
             missing_since: None,
         }
@@ -59,14 +68,18 @@ impl Watch {
             return;
         }
         let site = transport.site;
-        if self.hopeless {
-            let who = match wait.on {
-                On::Neighbour(pe) | On::Sender(pe) => pe.to_string(),
-                _ if site.peers.len() == 2 => Pe(1 - site.me.0).to_string(),
-                _ => "every other PE".into(),
+        if let Some(deserter) = self.deserted {
+            let who = match deserter {
+                Deserter::One(pe) => pe.to_string(),
+                Deserter::Holder(pe) => format!("{pe}, which holds the lock,"),
+                Deserter::Every(kind) => format!("every other {kind}"),
+            };
+            let how = match farewell::is_enabled() {
+                true => " (by shmem_finalize or exit)",
+                false => "",
             };
             job::fatal(format_args!(
-                "{who} has finished, so this wait cannot end: {}",
+                "{who} has finished{how}, so this wait cannot end: {}",
                 describe()
             ));
         }
@@ -100,29 +113,52 @@ impl Watch {
             job::fatal("ending the job, as SYMHEAP_TIMEOUT has passed");
         }
         if waited > SUSPECT_AFTER {
-            self.hopeless = self.is_hopeless(transport, wait.on);
+            farewell::attend(transport);
+            self.deserted = self.deserter(transport, wait.on);
             self.look_for_a_neighbour(transport, waited);
         }
     }
 
-    fn is_hopeless(&mut self, transport: &Transport, on: On) -> bool {
+    fn deserter(&mut self, transport: &Transport, on: On) -> Option<Deserter> {
         if transport.finishing.load(Relaxed) {
-            return false;
+            return None;
         }
+        let world = || transport.site.peers.iter().map(Peer::pe);
         match on {
-            On::Network => false,
-            On::Neighbour(pe) | On::Sender(pe) => transport.has_finished(pe),
-            On::Anyone => {
-                let others = self.finished_below..transport.site.peers.len() as u32;
-                let running = |&pe: &Pe| pe != transport.site.me && !transport.has_finished(pe);
-                match others.map(Pe).find(running) {
-                    Some(pe) => self.finished_below = pe.0,
-                    // This thread's own operations on its PE are complete already.
-                    None => return is_only_thread(),
-                }
-                false
+            On::Network => None,
+            On::Neighbour(pe) | On::Sender(pe) => {
+                has_finished(transport, pe).then_some(Deserter::One(pe))
             }
+            On::Members(peers) => {
+                self.all_of(transport, peers.iter().map(|peer| peer.pe()), "member")
+            }
+            On::Holder(lock) => farewell::holder_of(lock)
+                .map(Deserter::Holder)
+                .or_else(|| self.all_of(transport, world(), "PE")),
+            On::Anyone => self.all_of(transport, world(), "PE"),
         }
+    }
+
+    /// Whether the others of `pes` have finished, and no thread here could end the wait instead.
+    fn all_of(
+        &mut self,
+        transport: &Transport,
+        pes: impl Iterator<Item = Pe> + Clone,
+        kind: &'static str,
+    ) -> Option<Deserter> {
+        let me = transport.site.me;
+        let done = |&pe: &Pe| pe == me || has_finished(transport, pe);
+        let rest = pes.clone().skip(self.finished_below);
+        self.finished_below += rest.take_while(done).count();
+        // This thread's own operations on its PE are complete already.
+        if pes.clone().nth(self.finished_below).is_some() || !is_only_thread() {
+            return None;
+        }
+        let mut others = pes.filter(|&pe| pe != me);
+        Some(match (others.next(), others.next()) {
+            (Some(pe), None) => Deserter::One(pe),
+            _ => Deserter::Every(kind),
+        })
     }
 
     /// Some launchers let the other PEs run on when one is killed. Each call checks one more.
@@ -143,8 +179,12 @@ impl Watch {
     }
 }
 
+fn has_finished(transport: &Transport, pe: Pe) -> bool {
+    transport.has_finished(pe) || farewell::has_come_from(transport, pe)
+}
+
 /// Runs `body` with its waits unwatched.
-fn aside<R>(body: impl FnOnce() -> R) -> R {
+pub(super) fn aside<R>(body: impl FnOnce() -> R) -> R {
     let before = REPORTING.replace(true);
     let result = body();
     REPORTING.set(before);
