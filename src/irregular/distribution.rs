@@ -149,27 +149,30 @@ impl Distribution {
         fn out_of_range(index: usize, len: usize) -> ! {
             panic!("index {index} is out of range for a global length of {len}")
         }
-        match self.try_locate(index) {
-            Some(place) => place,
-            None => out_of_range(index, self.len),
+        if index >= self.len {
+            out_of_range(index, self.len);
         }
+        self.place(index)
     }
 
-    /// The owner is below the team's size, and the offset below `max_local_len`.
+    /// For an index in range, the owner is below the team's size, and the offset below `max_local_len`.
     #[inline(always)]
-    pub(super) fn try_locate(&self, index: usize) -> Option<(usize, usize)> {
-        if index >= self.len {
-            None
-        } else if self.one_turn {
-            Some(self.block.divide(index))
+    pub(super) fn place(&self, index: usize) -> (usize, usize) {
+        if self.one_turn {
+            self.block.divide(index)
         } else if self.block.value == 1 {
             let (turn, pe) = self.pes.divide(index);
-            Some((pe, turn))
+            (pe, turn)
         } else {
             let (block, within) = self.block.divide(index);
             let (turn, pe) = self.pes.divide(block);
-            Some((pe, turn * self.block.value + within))
+            (pe, turn * self.block.value + within)
         }
+    }
+
+    /// The bits of an index that are its offset, if the rest are its owner.
+    pub(super) fn offset_bits(&self) -> Option<u32> {
+        (self.one_turn && self.block.value.is_power_of_two()).then_some(self.block.shift)
     }
 
     /// The index that member `pe` keeps at `offset`: the inverse of [`locate`](Self::locate).
@@ -261,7 +264,9 @@ mod tests {
                 for (offset, &index) in mine.iter().enumerate() {
                     assert_eq!(spread.locate(index), (me, offset));
                 }
-                assert_eq!(spread.try_locate(len), None);
+                if let Some(bits) = spread.offset_bits() {
+                    assert!((0..len).all(|i| spread.locate(i) == (i >> bits, i % (1 << bits))));
+                }
             }
         }
     }

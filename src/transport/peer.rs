@@ -54,6 +54,25 @@ pub(crate) enum Operands<'a, T> {
     Each(&'a [T]),
 }
 
+impl<'a, T: Pod> Operands<'a, T> {
+    #[inline(always)]
+    pub fn at(&self, position: usize) -> &T {
+        match self {
+            Self::Same(operand) => operand,
+            Self::Each(operands) => &operands[position],
+        }
+    }
+
+    /// The same bits as a type of the same size, for which a slice of them is aligned.
+    #[inline(always)]
+    pub fn cast<W: Pod>(self) -> Operands<'a, W> {
+        match self {
+            Self::Same(operand) => Operands::Same(bytemuck::cast(operand)),
+            Self::Each(operands) => Operands::Each(bytemuck::cast_slice(operands)),
+        }
+    }
+}
+
 impl<T: Scalar> Batch<'_, T> {
     #[inline(always)]
     pub fn index(&self, position: usize) -> usize {
@@ -90,10 +109,7 @@ impl<T: Scalar> Batch<'_, T> {
             if let Some(later) = indices.get(position + AHEAD) {
                 prefetch(later);
             }
-            let operand = match self.operands {
-                Operands::Same(operand) => operand,
-                Operands::Each(operands) => operands[position],
-            };
+            let operand = *self.operands.at(position);
             // SAFETY: the caller vouches for the element and for the place of its result.
             unsafe {
                 let at = array.add(self.index(position)).cast();
@@ -190,7 +206,14 @@ impl Peer {
         NonNull::new(self.data.load(Relaxed))
     }
 
+    /// The same for atomics.
+    #[inline(always)]
+    pub fn base_for_atomics(&self) -> Option<NonNull<u8>> {
+        NonNull::new(self.atomics.load(Relaxed))
+    }
+
     /// Puts one value.
+    #[cfg(feature = "bridge")]
     #[inline(always)]
     #[track_caller]
     pub unsafe fn store<T: Pod>(&self, ctx: Ctx, at: Offset, value: T) {
@@ -219,6 +242,7 @@ impl Peer {
     }
 
     /// Gets one value.
+    #[cfg(feature = "bridge")]
     #[inline(always)]
     #[track_caller]
     pub unsafe fn load<T: Pod>(&self, ctx: Ctx, at: Offset) -> T {
@@ -396,7 +420,7 @@ impl Peer {
     pub unsafe fn apply<T: Scalar>(&self, ctx: Ctx, at: Offset, op: Op, operand: T, compare: T) {
         // SAFETY: the module's conditions.
         unsafe {
-            match NonNull::new(self.atomics.load(Relaxed)) {
+            match self.base_for_atomics() {
                 Some(base) => {
                     // A locked instruction waits for the one before it, but its miss need not.
                     raw::prefetch_to_write(base.add(at.0).as_ptr());
@@ -420,7 +444,7 @@ impl Peer {
     ) -> T {
         // SAFETY: the module's conditions.
         unsafe {
-            match NonNull::new(self.atomics.load(Relaxed)) {
+            match self.base_for_atomics() {
                 Some(base) => T::apply(base.add(at.0).as_ptr(), op, operand, compare, true),
                 None => self.fetch_far(ctx, at, op, operand, compare),
             }
@@ -460,7 +484,7 @@ impl Peer {
     ) {
         // SAFETY: the module's conditions.
         unsafe {
-            match NonNull::new(self.atomics.load(Relaxed)) {
+            match self.base_for_atomics() {
                 Some(base) => old.write(T::apply(
                     base.add(at.0).as_ptr(),
                     op,

@@ -4,14 +4,15 @@ use crate::heap::atomic::{Op, Scalar};
 use crate::heap::{Offset, raw};
 use crate::op::{Atomic, AtomicOp};
 use crate::transport::{self, Batch, Completion, Ctx, Operands, Peer};
-use bytemuck::{Pod, bytes_of, cast_slice};
+use bytemuck::{Pod, bytes_of};
+use std::ptr::NonNull;
 
 /// Elements of one PE's array, and an operand for each.
 pub(in crate::irregular) struct Part<'a, V> {
     pub peer: &'a Peer,
     pub array: Offset,
     pub indices: &'a [u32],
-    pub operands: &'a [V],
+    pub operands: Operands<'a, V>,
 }
 
 /// # Safety
@@ -20,8 +21,14 @@ pub(in crate::irregular) trait Action<T>: Copy {
     type Operand: Pod;
     const FETCHES: bool;
 
+    /// The PE's base address, if [`one`](Self::one) may be used on its memory.
+    #[inline(always)]
+    fn base(peer: &Peer) -> Option<NonNull<u8>> {
+        peer.base()
+    }
+
     /// Returns anything if the action does not fetch.
-    unsafe fn one(self, peer: &Peer, at: Offset, operand: Self::Operand) -> T;
+    unsafe fn one(self, at: *mut u8, operand: Self::Operand) -> T;
 
     /// Starts on a part, whose slices may be reused on return. `results` is null if the action
     /// does not fetch, and otherwise has room for the part until `done`.
@@ -93,25 +100,14 @@ impl<V> Part<'_, V> {
     }
 }
 
-/// Counting and marking use one operand throughout, which then travels once.
-#[inline]
-fn condensed<W: Pod>(operands: &[W]) -> Operands<'_, W> {
-    match operands {
-        [first, rest @ ..] if cast_slice::<_, u8>(rest) == cast_slice(&operands[..rest.len()]) => {
-            Operands::Same(*first)
-        }
-        _ => Operands::Each(operands),
-    }
-}
-
 impl<T: Pod> Action<T> for Get {
     type Operand = ();
     const FETCHES: bool = true;
 
     #[inline(always)]
-    unsafe fn one(self, peer: &Peer, at: Offset, (): ()) -> T {
+    unsafe fn one(self, at: *mut u8, (): ()) -> T {
         // SAFETY: the trait's conditions.
-        unsafe { peer.load(Ctx::DEFAULT, at) }
+        unsafe { raw::load(at) }
     }
 
     unsafe fn many(self, part: Part<()>, results: *mut T, done: &Completion) {
@@ -131,20 +127,23 @@ impl<T: Pod> Action<T> for Put {
     const FETCHES: bool = false;
 
     #[inline(always)]
-    unsafe fn one(self, peer: &Peer, at: Offset, value: T) -> T {
+    unsafe fn one(self, at: *mut u8, value: T) -> T {
         // SAFETY: the trait's conditions.
-        unsafe { peer.store(Ctx::DEFAULT, at, value) };
+        unsafe { raw::store(at, value) };
         value
     }
 
     unsafe fn many(self, part: Part<T>, results: *mut T, done: &Completion) {
-        let values = part.operands;
+        let first = match part.operands {
+            Operands::Same(_) => std::ptr::null(),
+            Operands::Each(values) => values.as_ptr(),
+        };
         // SAFETY: the trait's conditions.
         unsafe {
-            as_word!(values.as_ptr(),
-            W => part.start::<W>(Op::Write, condensed(cast_slice(values)), 0, results.cast(), done),
+            as_word!(first,
+            W => part.start::<W>(Op::Write, part.operands.cast(), 0, results.cast(), done),
             _ => part.each::<T>(|position, at| {
-                let bytes = bytes_of(&values[position]);
+                let bytes = bytes_of(part.operands.at(position));
                 part.peer.put(Ctx::DEFAULT, at, bytes.as_ptr(), bytes.len());
                 // Bulk puts to one element could pass each other.
                 if bytes.len() > 256 {
@@ -160,20 +159,18 @@ impl<T: Atomic, O: AtomicOp<T>, const FETCHES: bool> Action<T> for Apply<O, FETC
     const FETCHES: bool = FETCHES;
 
     #[inline(always)]
-    unsafe fn one(self, peer: &Peer, at: Offset, operand: T) -> T {
+    fn base(peer: &Peer) -> Option<NonNull<u8>> {
+        peer.base_for_atomics()
+    }
+
+    #[inline(always)]
+    unsafe fn one(self, at: *mut u8, operand: T) -> T {
         // SAFETY: the trait's conditions.
-        unsafe {
-            if FETCHES {
-                return peer.fetch(Ctx::DEFAULT, at, O::OP, operand, self.0.compare());
-            }
-            peer.apply(Ctx::DEFAULT, at, O::OP, operand, self.0.compare());
-        }
-        operand
+        unsafe { T::apply(at, O::OP, operand, self.0.compare(), FETCHES) }
     }
 
     unsafe fn many(self, part: Part<T>, results: *mut T, done: &Completion) {
-        let operands = condensed(part.operands);
         // SAFETY: the trait's conditions.
-        unsafe { part.start(O::OP, operands, self.0.compare(), results, done) }
+        unsafe { part.start(O::OP, part.operands, self.0.compare(), results, done) }
     }
 }

@@ -6,28 +6,17 @@
 use super::Array;
 use super::action::{Action, Part};
 use crate::heap::Offset;
-use crate::transport::{self, Completion, Peer};
-use bytemuck::{Pod, Zeroable};
+use crate::transport::{self, Completion, Operands, Peer};
+use bytemuck::Pod;
 use std::collections::VecDeque;
+use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 /// The bytes of elements in all lanes together, unless that leaves a lane too few.
 const ALL_LANES: usize = 512 << 10;
-/// The largest just fits one of the network's messages.
-const LANE: std::ops::RangeInclusive<usize> = 2 << 10..=64_000;
-/// A lane starts with room for this many items, so that a short batch costs little.
-const FIRST_ROOM: usize = 32;
+const LANE: std::ops::RangeInclusive<usize> = 2 << 10..=64 << 10;
 /// The bytes of results that may be in flight.
 const IN_FLIGHT: usize = 512 << 10;
-
-struct Lane<V> {
-    len: usize,
-    /// The room of a lane is this one's length. `operands` has the same.
-    indices: Vec<u32>,
-    operands: Vec<V>,
-    /// Where each result goes. It has the same length too if the action fetches.
-    positions: Vec<usize>,
-}
 
 /// The results of one lane, which the network writes until `done`.
 struct Flight<T> {
@@ -48,9 +37,19 @@ pub(super) struct Lanes<'a, T, A: Action<T>> {
     array: Array<'a>,
     action: A,
     results: &'a mut [T],
-    lanes: Box<[Lane<A::Operand>]>,
-    /// The items in a full lane.
-    full: usize,
+    /// The slots of a lane: a power of two. Lane `n` starts at slot `n * room`.
+    room: usize,
+    /// Each lane's first vacant slot. Those before it hold items.
+    next: Box<[usize]>,
+    /// By slot, as the next two are.
+    indices: Box<[MaybeUninit<u32>]>,
+    /// Empty while there is a `same`.
+    operands: Box<[MaybeUninit<A::Operand>]>,
+    /// Where each result goes; empty unless the action fetches.
+    positions: Box<[MaybeUninit<usize>]>,
+    /// The operand of all items so far. Counting and marking use one throughout, which is then
+    /// neither stored nor sent for each.
+    same: Option<A::Operand>,
     /// Oldest first.
     flights: VecDeque<Flight<T>>,
     most_flights: usize,
@@ -70,81 +69,109 @@ impl Array<'_> {
 }
 
 impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
-    pub fn new(array: Array<'a>, action: A, results: &'a mut [T]) -> Self {
+    /// Lanes for at most `items`, whose operands are `first` until they are said to [`vary`](Self::vary).
+    pub fn new(
+        array: Array<'a>,
+        action: A,
+        first: A::Operand,
+        items: usize,
+        results: &'a mut [T],
+    ) -> Self {
         let windows = (array.distribution.max_local_len() >> 32) + 1;
         let count = windows * array.distribution.n_pes();
         let bytes = (ALL_LANES / count).clamp(*LANE.start(), *LANE.end());
         let size = size_of::<T>().max(8);
-        let empty = |_| Lane {
-            len: 0,
-            indices: Vec::new(),
-            operands: Vec::new(),
-            positions: Vec::new(),
-        };
+        let room = 1 << (bytes / size).min(items.saturating_mul(2)).max(1).ilog2();
         Self {
             array,
             action,
             results,
-            lanes: (0..count).map(empty).collect(),
-            full: (bytes / size).max(1),
+            room,
+            next: (0..count).map(|lane| lane * room).collect(),
+            indices: Box::new_uninit_slice(count * room),
+            operands: Box::default(),
+            positions: Box::new_uninit_slice(if A::FETCHES { count * room } else { 0 }),
+            same: Some(first),
             flights: VecDeque::new(),
             most_flights: (IN_FLIGHT / bytes.max(size)).max(2),
             spare: Vec::new(),
         }
     }
 
-    /// # Safety
-    /// The element is in the array, and the conditions of [`run`](super::run) hold.
-    #[inline(always)]
-    pub unsafe fn push(&mut self, pe: usize, offset: usize, operand: A::Operand, position: usize) {
-        let number = pe + (offset >> 32) * self.array.distribution.n_pes();
-        let mut lane = &mut self.lanes[number];
-        if lane.len == lane.indices.len() {
-            lane = self.make_room(number);
-        }
-        let at = lane.len;
-        lane.len += 1;
-        // SAFETY: the lane has room, in each of the vectors that the action uses.
-        unsafe {
-            *lane.indices.get_unchecked_mut(at) = offset as u32;
-            *lane.operands.get_unchecked_mut(at) = operand;
-            if A::FETCHES {
-                *lane.positions.get_unchecked_mut(at) = position;
+    /// From now on each item brings its operand.
+    #[cold]
+    #[inline(never)]
+    pub fn vary(&mut self) {
+        if let Some(same) = self.same.take() {
+            self.operands = Box::new_uninit_slice(self.indices.len());
+            for (lane, &next) in self.next.iter().enumerate() {
+                self.operands[lane * self.room..next].fill(MaybeUninit::new(same));
             }
+        }
+    }
+
+    /// # Safety
+    /// The element is in the array, the conditions of [`run`](super::run) hold, and there is an
+    /// operand exactly if operands [`vary`](Self::vary).
+    #[inline(always)]
+    pub unsafe fn push(
+        &mut self,
+        lane: usize,
+        index: u32,
+        operand: Option<A::Operand>,
+        position: usize,
+    ) {
+        // SAFETY: every element has a lane, and a lane always has a vacant slot.
+        let slot = unsafe {
+            let next = self.next.get_unchecked_mut(lane);
+            let slot = std::mem::replace(next, *next + 1);
+            self.indices.get_unchecked_mut(slot).write(index);
+            if let Some(operand) = operand {
+                self.operands.get_unchecked_mut(slot).write(operand);
+            }
+            if A::FETCHES {
+                self.positions.get_unchecked_mut(slot).write(position);
+            }
+            slot
+        };
+        if (slot + 1) & (self.room - 1) == 0 {
+            self.send_full(lane);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn make_room(&mut self, number: usize) -> &mut Lane<A::Operand> {
-        let len = self.lanes[number].len;
-        if len == self.full {
-            self.send(number);
-            // Other members' batches are served here, rather than by a thread on the same core.
-            transport::get().poll();
-            while self.flights.len() > self.most_flights
-                || self.flights.front().is_some_and(|next| next.done.is_done())
-            {
-                self.land_oldest();
-            }
+    fn send_full(&mut self, lane: usize) {
+        self.send(lane);
+        // Other members' batches are served here, rather than by a thread on the same core.
+        transport::get().poll();
+        while self.flights.len() > self.most_flights
+            || self.flights.front().is_some_and(|next| next.done.is_done())
+        {
+            self.land_oldest();
         }
-        let room = (4 * len).max(FIRST_ROOM).min(self.full);
-        let lane = &mut self.lanes[number];
-        lane.indices.resize(room, 0);
-        lane.operands.resize(room, Zeroable::zeroed());
-        lane.positions.resize(if A::FETCHES { room } else { 0 }, 0);
-        lane
     }
 
-    fn send(&mut self, number: usize) {
-        let (peer, array) = self.array.window(number, size_of::<T>());
-        let lane = &mut self.lanes[number];
-        let len = std::mem::take(&mut lane.len);
+    fn send(&mut self, lane: usize) {
+        let (peer, array) = self.array.window(lane, size_of::<T>());
+        let start = lane * self.room;
+        let slots = start..std::mem::replace(&mut self.next[lane], start);
+        // SAFETY: `push` or `vary` has filled these slots of each array that is in use.
+        let (indices, operands, positions) = unsafe {
+            (
+                self.indices[slots.clone()].assume_init_ref(),
+                match self.same {
+                    Some(same) => Operands::Same(same),
+                    None => Operands::Each(self.operands[slots.clone()].assume_init_ref()),
+                },
+                self.positions[if A::FETCHES { slots } else { 0..0 }].assume_init_ref(),
+            )
+        };
         let part = Part {
             peer,
             array,
-            indices: &lane.indices[..len],
-            operands: &lane.operands[..len],
+            indices,
+            operands,
         };
         if !A::FETCHES {
             let unused = Completion::default();
@@ -156,8 +183,8 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
             positions: Vec::new(),
             done: Rc::default(),
         });
-        if flight.results.len() < len {
-            flight.results.resize(len, T::zeroed());
+        if flight.results.len() < indices.len() {
+            flight.results.resize(indices.len(), T::zeroed());
         }
         // SAFETY: as above; the results have room, and stay untouched until the flight is done.
         unsafe {
@@ -165,11 +192,10 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
                 .many(part, flight.results.as_mut_ptr(), &flight.done)
         };
         if flight.done.is_done() {
-            deliver(self.results, &lane.positions[..len], &flight.results);
+            deliver(self.results, positions, &flight.results);
             self.spare.push(flight);
         } else {
-            std::mem::swap(&mut flight.positions, &mut lane.positions);
-            flight.positions.truncate(len);
+            positions.clone_into(&mut flight.positions);
             self.flights.push_back(flight);
         }
     }
@@ -183,9 +209,9 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
 
     /// Sends what is left, and waits for all results.
     pub fn finish(mut self) {
-        for number in 0..self.lanes.len() {
-            if self.lanes[number].len > 0 {
-                self.send(number);
+        for lane in 0..self.next.len() {
+            if self.next[lane] > lane * self.room {
+                self.send(lane);
             }
         }
         while !self.flights.is_empty() {

@@ -1,7 +1,7 @@
 //! Runs one [action](action) on any number of scattered elements, in bounded memory.
 //!
-//! Items are located in one loop and visited in another, with prefetching: the shorter that second
-//! loop is, the more of its misses overlap. A team on one host needs nothing more.
+//! On one host an element is prefetched as its item is taken, and visited a fixed number of items
+//! later, so that the caller's iterator runs while the misses do.
 //! Otherwise items are sorted into [lanes](lanes) by owner, this host's too, since a branch on the
 //! owner of a random index is mispredicted half of the time.
 
@@ -11,18 +11,16 @@ mod lanes;
 pub(super) use action::{Apply, Get, Put};
 
 use super::Distribution;
-use crate::heap::{Offset, raw};
+use crate::heap::raw;
 use crate::team::Allocation;
-use crate::transport::Peer;
+
 use action::Action;
-use bytemuck::Pod;
+use bytemuck::{Pod, bytes_of};
 use lanes::Lanes;
-use std::ptr::{self, NonNull};
+use std::mem::MaybeUninit;
 
 /// Items between an element's prefetch and its use: enough to hide a miss to memory.
 const AHEAD: usize = 64;
-/// Items that are located before any is visited, on one host.
-const CHUNK: usize = 1024;
 
 /// A slice, and a distribution over its team that fits it.
 #[derive(Clone, Copy)]
@@ -47,18 +45,15 @@ fn unequal(items: std::fmt::Arguments, places: usize) -> ! {
     panic!("the batch has {items} items, but the buffer for its results has {places} elements")
 }
 
-impl Array<'_> {
-    /// The owner and offset of an item, which has a place for its result if it needs one.
-    #[inline(always)]
-    #[track_caller]
-    fn admit(&self, position: usize, index: usize, places: Option<usize>) -> (usize, usize) {
-        if let Some(places) = places.filter(|&places| position >= places) {
-            unequal(format_args!("more than {places}"), places);
-        }
-        match self.distribution.try_locate(index) {
-            Some(place) => place,
-            None => out_of_range(position, index, self.distribution.len()),
-        }
+/// Checks that an item is in range, and has a place for its result if it needs one.
+#[inline(always)]
+#[track_caller]
+fn admit(position: usize, index: usize, len: usize, places: Option<usize>) {
+    if let Some(places) = places.filter(|&places| position >= places) {
+        unequal(format_args!("more than {places}"), places);
+    }
+    if index >= len {
+        out_of_range(position, index, len);
     }
 }
 
@@ -74,12 +69,37 @@ pub(super) unsafe fn run<T: Pod, A: Action<T>>(
     items: impl Iterator<Item = (usize, A::Operand)>,
     results: &mut [T],
 ) {
-    // SAFETY: the caller's conditions.
+    let (distribution, team) = (array.distribution, array.object.team());
+    let start = |peer: &&_| {
+        Some(
+            A::base(peer)?
+                .as_ptr()
+                .wrapping_add(array.object.offset().0),
+        )
+    };
+    let starts = (team.is_on_one_host() && size_of::<T>() <= 256)
+        .then(|| team.peers().iter().map(start).collect::<Option<Vec<_>>>())
+        .flatten();
+    let (len, n_pes) = (distribution.len(), distribution.n_pes());
+    // Locating an item is a third of its instructions, so the cheapest layout has loops of its own.
+    let by_shift = |bits: u32| move |index: usize| (index >> bits, index & ((1 << bits) - 1));
+    let by_owner = move |index| distribution.place(index);
+    let by_window = move |index| {
+        let (pe, offset) = distribution.place(index);
+        (pe + (offset >> 32) * n_pes, offset)
+    };
+    // SAFETY: the caller's conditions, and each closure follows the distribution.
     let count = unsafe {
-        if array.object.team().is_on_one_host() && size_of::<T>() <= 256 {
-            prefetched(array, action, items, results)
-        } else {
-            sorted(array, action, items, results)
+        match (
+            starts,
+            distribution.offset_bits().filter(|&bits| bits <= 32),
+        ) {
+            (Some(starts), Some(bits)) => {
+                prefetched(&starts, len, by_shift(bits), action, items, results)
+            }
+            (Some(starts), None) => prefetched(&starts, len, by_owner, action, items, results),
+            (None, Some(bits)) => sorted(array, by_shift(bits), action, items, results),
+            (None, None) => sorted(array, by_window, action, items, results),
         }
     };
     if A::FETCHES && count != results.len() {
@@ -87,93 +107,87 @@ pub(super) unsafe fn run<T: Pod, A: Action<T>>(
     }
 }
 
-/// Returns the number of items. Its conditions are those of [`run`].
-#[inline]
+/// Returns the number of items.
+///
+/// # Safety
+/// As for [`run`]. `place` gives the owner and offset of each index below `len`, and `starts` has
+/// the address of each owner's slice.
+#[inline(never)]
 #[track_caller]
 unsafe fn prefetched<T: Pod, A: Action<T>>(
-    array: Array,
-    action: A,
-    items: impl Iterator<Item = (usize, A::Operand)>,
-    results: &mut [T],
-) -> usize {
-    let (start, places) = (array.object.offset(), A::FETCHES.then_some(results.len()));
-    let peers = array.object.team().peers();
-    let (mut chunk, mut count) = (Vec::with_capacity(items.size_hint().0.min(CHUNK)), 0);
-    for (index, operand) in items {
-        let (pe, offset) = array.admit(count, index, places);
-        let (peer, at) = (peers[pe], start + offset * size_of::<T>());
-        let address = peer.address(at).map_or(ptr::null_mut(), NonNull::as_ptr);
-        chunk.push(Located {
-            peer,
-            at,
-            address,
-            operand,
-        });
-        count += 1;
-        if chunk.len() == CHUNK {
-            // SAFETY: `admit` found the elements in the array.
-            unsafe { visit(action, &chunk, results, count) };
-            chunk.clear();
-        }
-    }
-    // SAFETY: as above.
-    unsafe { visit(action, &chunk, results, count) };
-    count
-}
-
-struct Located<V> {
-    peer: &'static Peer,
-    at: Offset,
-    /// The same place, for the prefetch.
-    address: *mut u8,
-    operand: V,
-}
-
-/// Acts on the items before position `end`. Its conditions are those of [`Action::one`].
-#[inline(never)]
-unsafe fn visit<T, A: Action<T>>(
-    action: A,
-    chunk: &[Located<A::Operand>],
-    results: &mut [T],
-    end: usize,
-) {
-    let results = if A::FETCHES {
-        &mut results[end - chunk.len()..end]
-    } else {
-        results
-    };
-    chunk
-        .iter()
-        .take(AHEAD)
-        .for_each(|item| raw::prefetch(item.address));
-    for (position, item) in chunk.iter().enumerate() {
-        if let Some(later) = chunk.get(position + AHEAD) {
-            raw::prefetch(later.address);
-        }
-        // SAFETY: the caller's conditions.
-        let old = unsafe { action.one(item.peer, item.at, item.operand) };
-        if A::FETCHES {
-            results[position] = old;
-        }
-    }
-}
-
-/// Returns the number of items. Its conditions are those of [`run`].
-#[inline]
-#[track_caller]
-unsafe fn sorted<T: Pod, A: Action<T>>(
-    array: Array,
+    starts: &[*mut u8],
+    len: usize,
+    place: impl Fn(usize) -> (usize, usize),
     action: A,
     items: impl Iterator<Item = (usize, A::Operand)>,
     results: &mut [T],
 ) -> usize {
     let places = A::FETCHES.then_some(results.len());
-    let (mut lanes, mut count) = (Lanes::new(array, action, results), 0);
+    let mut ring = [const { MaybeUninit::<(*mut u8, A::Operand)>::uninit() }; AHEAD];
+    let mut visit = |position: usize, item: &MaybeUninit<_>| {
+        // SAFETY: an item is visited after it was stored, and `admit` found it in the array.
+        let old = unsafe {
+            let (at, operand) = item.assume_init_read();
+            action.one(at, operand)
+        };
+        if A::FETCHES {
+            results[position] = old;
+        }
+    };
+    let mut count = 0;
     for (index, operand) in items {
-        let (pe, offset) = array.admit(count, index, places);
-        // SAFETY: `admit` found the element in the array.
-        unsafe { lanes.push(pe, offset, operand, count) };
+        admit(count, index, len, places);
+        let (pe, offset) = place(index);
+        let at = starts[pe].wrapping_add(offset * size_of::<T>());
+        raw::prefetch(at);
+        let item = &mut ring[count % AHEAD];
+        if count >= AHEAD {
+            visit(count - AHEAD, item);
+        }
+        item.write((at, operand));
         count += 1;
+    }
+    for position in count.saturating_sub(AHEAD)..count {
+        visit(position, &ring[position % AHEAD]);
+    }
+    count
+}
+
+/// Returns the number of items.
+///
+/// # Safety
+/// As for [`run`]. `place` gives the lane and offset of each index in the array.
+#[inline(never)]
+#[track_caller]
+unsafe fn sorted<T: Pod, A: Action<T>>(
+    array: Array,
+    place: impl Fn(usize) -> (usize, usize),
+    action: A,
+    mut items: impl Iterator<Item = (usize, A::Operand)>,
+    results: &mut [T],
+) -> usize {
+    let (len, places) = (
+        array.distribution.len(),
+        A::FETCHES.then_some(results.len()),
+    );
+    let most = items.size_hint().1.unwrap_or(usize::MAX);
+    let Some((mut index, first)) = items.next() else {
+        return 0;
+    };
+    let mut lanes = Lanes::new(array, action, first, most, results);
+    let (mut operand, mut varies, mut count) = (first, false, 0);
+    loop {
+        admit(count, index, len, places);
+        if !varies && bytes_of(&operand) != bytes_of(&first) {
+            lanes.vary();
+            varies = true;
+        }
+        let (lane, offset) = place(index);
+        // SAFETY: `admit` found the element in the array, and the lanes know whether operands vary.
+        unsafe { lanes.push(lane, offset as u32, varies.then_some(operand), count) };
+        count += 1;
+        let Some(item) = items.next() else { break };
+        (index, operand) = item;
     }
     lanes.finish();
     count

@@ -24,7 +24,7 @@ pub(super) use engine::{Event, Events, Ticket};
 pub(super) use link::Sink;
 pub(crate) use provider::{Provider, describe};
 
-use super::{Batch, Completion, Ctx};
+use super::{Batch, Completion, Ctx, Operands};
 use crate::heap::Offset;
 use crate::heap::atomic::{Datatype, Op, Scalar};
 use crate::job::Pe;
@@ -158,13 +158,20 @@ pub(super) unsafe fn batch<T: Scalar>(
     results: *mut T,
     done: Option<&Completion>,
 ) {
-    let per_command = MEDIUM / (size_of::<T>() + 4);
-    for start in (0..batch.count).step_by(per_command) {
-        let part = start..batch.count.min(start + per_command);
+    let each = usize::from(matches!(batch.operands, Operands::Each(_)));
+    let request = 4 * usize::from(batch.indices.is_some()) + each * size_of::<T>();
+    let reply = usize::from(!results.is_null()) * size_of::<T>();
+    let mut start = 0;
+    while start < batch.count {
         super::get().with_engine(|engine| {
+            let most = engine.longest_payload() / request.max(reply).max(4);
+            // Equal parts, since a short one would take a frame of its own.
+            let left = batch.count - start;
+            let part = start..start + left.div_ceil(left.div_ceil(most));
+            start = part.end;
             let len = part.len() * size_of::<T>();
             let sink = (!results.is_null())
-                .then(|| Sink::new(results.wrapping_add(start).cast(), len, done));
+                .then(|| Sink::new(results.wrapping_add(part.start).cast(), len, done));
             engine.append(
                 pe,
                 ctx.alone(),
