@@ -27,7 +27,7 @@ fn notes_arrive_whole_and_in_order_when_the_ring_wraps() {
             return take(inbox, 3);
         }
         for (source, note) in notes() {
-            spin_until(|| inbox.push(source, &note));
+            spin_until(|| inbox.push(source, &note, &[]));
         }
         Vec::new()
     };
@@ -49,7 +49,7 @@ fn two_writers_never_share_a_line() {
         if me == 0 {
             return take(inbox, 2);
         }
-        assert!(inbox.push(me as u32, &[10 * me as u64]));
+        assert!(inbox.push(me as u32, &[10 * me as u64], &[]));
         Vec::new()
     };
     explore(

@@ -4,7 +4,7 @@ use super::operation::{Goal, Operation};
 use super::pending::{Entry, Extra, Scatter};
 use super::{Match, Status, unit};
 use crate::job::NoUnwind;
-use crate::transport::message::{Request, Room};
+use crate::transport::message::{Request, Room, Selector};
 use crate::transport::wait;
 use crate::{Result, Scope, Team, transport};
 use bytemuck::Pod;
@@ -201,7 +201,18 @@ impl Team {
 
     #[track_caller]
     fn recv_bytes(&self, from: Match, into: &mut [u8], unit: usize) -> Result<Status> {
-        let (transport, request, from) = (transport::get(), Request::default(), from.resolve(self));
+        let (transport, from) = (transport::get(), from.resolve(self));
+        transport.assert_open();
+        match transport.receive_at_once(from, into, unit) {
+            Some(header) => Status::new(self, header, unit),
+            None => self.post_and_wait(from, into, unit),
+        }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn post_and_wait(&self, from: Selector, into: &mut [u8], unit: usize) -> Result<Status> {
+        let (transport, request) = (transport::get(), Request::default());
         let operation = Operation::new(Goal::Receive {
             from,
             unit,
@@ -212,7 +223,6 @@ impl Team {
             unit,
             many: None,
         };
-        transport.assert_open();
         let outcome = NoUnwind("a receive").run(|| {
             // SAFETY: the request is fresh, and it and the buffer outlive the wait.
             unsafe { transport.receive_in(from, room, &request) };

@@ -3,8 +3,8 @@
 use super::operation::{Goal, Operation};
 use super::pending::{Entry, Extra};
 use super::{To, unit};
-use crate::job::NoUnwind;
-use crate::transport::message::Request;
+use crate::job::{NoUnwind, Pe};
+use crate::transport::message::{Envelope, Request};
 use crate::{Scope, Team, transport};
 use bytemuck::Pod;
 
@@ -60,14 +60,22 @@ impl Team {
 
     #[track_caller]
     fn send_bytes(&self, to: To, bytes: &[u8]) {
+        let (transport, (to, envelope)) = (transport::get(), to.resolve(self));
+        transport.assert_open();
+        if !transport.send_at_once(to, envelope, bytes) {
+            self.send_and_wait(to, envelope, bytes);
+        }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn send_and_wait(&self, to: Pe, envelope: Envelope, bytes: &[u8]) {
         let (transport, request) = (transport::get(), Request::default());
-        let (to, envelope) = to.resolve(self);
         let operation = Operation::new(Goal::Send {
             to,
             tag: envelope.tag,
             bytes: bytes.len(),
         });
-        transport.assert_open();
         NoUnwind("a send").run(|| {
             // SAFETY: the request is fresh, and it and the bytes outlive the wait.
             unsafe { transport.send(to, envelope, bytes, &request) };

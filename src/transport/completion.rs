@@ -180,9 +180,10 @@ impl Transport {
         let done = Completion::default();
         self.in_hub(|hub| {
             let ticket = hub.engine().ticket(contexts);
-            hub.settling
-                .quiets
-                .push((ticket, Completion::expect(Some(&done), 1)));
+            if !hub.engine().has_settled(ticket) {
+                let counted = Completion::expect(Some(&done), 1);
+                hub.settling.quiets.push((ticket, counted));
+            }
         });
         done.wait("quiet");
     }

@@ -13,13 +13,13 @@ pub(super) struct Hub {
     /// The engine's events while they are handled, kept for their capacity.
     events: Events,
     /// The note that is being read from the inbox, kept for its capacity.
-    note: Vec<u64>,
+    pub note: Vec<u64>,
 }
 
 /// The two ways to another PE.
 pub(super) struct Wires {
     pub site: &'static Site,
-    mail: shm::Mail,
+    pub mail: shm::Mail,
     engine: Option<Engine>,
 }
 
@@ -77,6 +77,7 @@ impl Hub {
         self.wires.engine()
     }
 
+    #[inline]
     pub fn has_backlog(&self) -> bool {
         self.wires.mail.has_backlog()
     }
@@ -101,7 +102,14 @@ impl Hub {
     }
 
     /// Hands the engine's events to those who wait for them.
+    #[inline]
     pub fn follow_up(&mut self) {
+        if self.wires.engine.is_some() {
+            self.follow_network();
+        }
+    }
+
+    fn follow_network(&mut self) {
         while let Some(engine) = &mut self.wires.engine {
             self.settling.resolve(engine);
             if !engine.take_events(&mut self.events) {

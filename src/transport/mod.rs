@@ -19,11 +19,13 @@ pub(crate) use peer::{Batch, Operands, Peer};
 
 use crate::config::Settings;
 use crate::heap::{Layout, Mapping, Pool};
-use crate::job::Pe;
+use crate::job::{NoUnwind, Pe};
 use hub::Hub;
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 static TRANSPORT: OnceLock<Transport> = OnceLock::new();
 
@@ -49,7 +51,8 @@ pub(crate) struct Site {
 
 pub(crate) struct Transport {
     pub site: &'static Site,
-    hub: Mutex<Hub>,
+    /// Not the standard lock, whose release is a locked instruction on the path of every message.
+    hub: SpinMutex<Hub>,
     /// Threads that are blocked on `hub`. Pollers stand back for them, as the lock is not fair.
     wanting: AtomicU32,
     inbox: shm::Inbox<'static>,
@@ -94,7 +97,7 @@ impl Transport {
         NETWORKED.store(engine.is_some(), Relaxed);
         let transport = TRANSPORT.get_or_init(|| Self {
             site,
-            hub: Mutex::new(Hub::new(site, engine)),
+            hub: SpinMutex::new(Hub::new(site, engine)),
             wanting: AtomicU32::new(0),
             inbox: shm::inbox_of(site, site.me),
             backlog: AtomicBool::new(false),
@@ -110,23 +113,37 @@ impl Transport {
     }
 
     /// Runs `work` in the hub, then whatever it set in motion.
+    #[inline]
     fn in_hub<R>(&self, work: impl FnOnce(&mut Hub) -> R) -> R {
-        let mut hub = self.hub.try_lock().unwrap_or_else(|_| self.wait_for_hub());
-        let result = work(&mut hub);
-        hub.follow_up();
-        self.backlog.store(hub.has_backlog(), Relaxed);
-        result
+        let mut hub = self.hub.try_lock().unwrap_or_else(|| self.wait_for_hub());
+        NoUnwind("the transport").run(|| {
+            let result = work(&mut hub);
+            hub.follow_up();
+            self.backlog.store(hub.has_backlog(), Relaxed);
+            result
+        })
     }
 
+    /// The holder never waits for anything, but may be copying, or may have lost its core.
     #[cold]
-    fn wait_for_hub(&self) -> MutexGuard<'_, Hub> {
+    fn wait_for_hub(&self) -> SpinMutexGuard<'_, Hub> {
         self.wanting.fetch_add(1, Relaxed);
-        let hub = self
-            .hub
-            .lock()
-            .unwrap_or_else(|_| crate::job::fatal("a thread panicked in the transport"));
-        self.wanting.fetch_sub(1, Relaxed);
-        hub
+        let mut tries = 0u32;
+        loop {
+            if let Some(hub) = (!self.hub.is_locked())
+                .then(|| self.hub.try_lock())
+                .flatten()
+            {
+                self.wanting.fetch_sub(1, Relaxed);
+                return hub;
+            }
+            tries = tries.saturating_add(1);
+            match tries {
+                ..64 => std::hint::spin_loop(),
+                64..128 => std::thread::yield_now(),
+                _ => std::thread::sleep(Duration::from_micros(50)),
+            }
+        }
     }
 
     /// Sends what is buffered and handles what has arrived. Says whether anything had.
@@ -144,10 +161,10 @@ impl Transport {
         if self.wanting.load(Relaxed) != 0 {
             return false;
         }
-        let Ok(mut hub) = self.hub.try_lock() else {
+        let Some(mut hub) = self.hub.try_lock() else {
             return false;
         };
-        let busy = hub.poll();
+        let busy = NoUnwind("the transport").run(|| hub.poll());
         self.backlog.store(hub.has_backlog(), Relaxed);
         busy
     }

@@ -8,6 +8,7 @@ mod note;
 mod office;
 mod posted;
 mod rendezvous;
+mod short_cut;
 
 pub(super) use office::Office;
 pub(crate) use posted::{Parts, Room};
@@ -67,6 +68,7 @@ pub(crate) struct Selector {
 }
 
 impl Selector {
+    #[inline]
     fn takes(&self, header: &Header) -> bool {
         self.channel == header.envelope.channel
             && self.source.is_none_or(|source| source == header.source)

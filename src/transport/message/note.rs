@@ -49,6 +49,7 @@ pub(super) enum Note {
 
 impl Note {
     /// Calls `send` with the note's words. The first has the kind, under a length if there is one.
+    #[inline(always)]
     pub fn encode<R>(self, send: impl FnOnce(&[u64]) -> R) -> R {
         let first = |kind: u64, len: usize| (len as u64) << 8 | kind;
         match self {
@@ -92,6 +93,7 @@ impl Note {
     }
 
     /// The note and the bytes that follow it.
+    #[inline(always)]
     pub fn decode(words: &[u64]) -> Option<(Self, &[u8])> {
         let (&first, rest) = words.split_first()?;
         let len = (first >> 8) as usize;

@@ -81,7 +81,35 @@ impl Office {
 
     /// Whether only a lack of credit keeps a message from being eager.
     pub(super) fn is_short_of_credit(&self, to: Pe, len: usize) -> bool {
-        len <= EAGER && self.partners[to.index()].spent as usize + len + OVERHEAD > self.credit
+        len <= EAGER && !self.can_afford(to, len)
+    }
+
+    /// Whether a message that needs credit may be eager.
+    #[inline]
+    pub(super) fn can_afford(&self, to: Pe, len: usize) -> bool {
+        len <= EAGER && self.partners[to.index()].spent as usize + len + OVERHEAD <= self.credit
+    }
+
+    #[inline]
+    pub(super) fn spend(&mut self, to: Pe, len: usize) {
+        self.partners[to.index()].spent += (len + OVERHEAD) as u32;
+    }
+
+    /// Gives back the credit of an eager message that has been received, in lots.
+    #[inline]
+    pub(super) fn repay(&mut self, wires: &mut Wires, source: Pe, len: usize) {
+        let owed = &mut self.partners[source.index()].owed;
+        *owed += (len + OVERHEAD) as u32;
+        if *owed as usize >= self.credit / 4 {
+            Note::Credit(std::mem::take(owed) as usize).send(wires, source, None);
+        }
+    }
+
+    /// Whether no message and no receive waits on a channel.
+    #[inline]
+    pub(super) fn is_clear(&self, channel: Channel) -> bool {
+        let queue = &self.queues[queue_of(channel)];
+        queue.posted.is_empty() && queue.unexpected.is_empty()
     }
 
     /// # Safety
@@ -96,14 +124,10 @@ impl Office {
     ) {
         let len = bytes.len();
         let eager = if envelope.channel.needs_credit() {
-            let short = self.is_short_of_credit(to, len);
-            let spent = &mut self.partners[to.index()].spent;
-            let affordable = len <= EAGER && !short;
-            *spent += if affordable {
-                (len + OVERHEAD) as u32
-            } else {
-                0
-            };
+            let affordable = self.can_afford(to, len);
+            if affordable {
+                self.spend(to, len);
+            }
             affordable
         } else {
             len <= if wires.site.peer(to).is_near() {
@@ -300,11 +324,7 @@ impl Office {
         unsafe { raw::copy(bytes.as_ptr(), to, bytes.len()) };
         notice.give();
         if header.envelope.channel.needs_credit() {
-            let owed = &mut self.partners[header.source.index()].owed;
-            *owed += (header.len + OVERHEAD) as u32;
-            if *owed as usize >= self.credit / 4 {
-                Note::Credit(std::mem::take(owed) as usize).send(wires, header.source, None);
-            }
+            self.repay(wires, header.source, header.len);
         }
     }
 

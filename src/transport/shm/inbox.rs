@@ -40,9 +40,11 @@ impl<'a> Inbox<'a> {
         1 + u64::from(position & self.ring.len() as u64 != 0)
     }
 
-    /// Leaves a note, unless there is no room.
-    pub fn push(&self, source: u32, note: &[u64]) -> bool {
-        let span = (1 + note.len() as u64).next_multiple_of(LINE);
+    /// Leaves a note of words and then bytes, which are padded to words, unless there is no room.
+    #[inline(always)]
+    pub fn push(&self, source: u32, head: &[u64], body: &[u8]) -> bool {
+        let len = (head.len() + body.len().div_ceil(8)) as u64;
+        let span = (1 + len).next_multiple_of(LINE);
         let fits = |tail: u64, head: u64| tail + span <= head + self.ring.len() as u64;
         let reserved = self.control[TAIL].fetch_update(Relaxed, Relaxed, |tail| {
             // Acquire pairs with Release just below, and passes on what that writer acquired.
@@ -57,10 +59,19 @@ impl<'a> Inbox<'a> {
             Some(tail + span)
         });
         let Ok(start) = reserved else { return false };
-        for (position, &word) in (start + 1..).zip(note) {
+        let (whole, rest) = body.as_chunks();
+        let last = (!rest.is_empty()).then(|| {
+            let mut bytes = [0; 8];
+            bytes[..rest.len()].copy_from_slice(rest);
+            bytes
+        });
+        let words = whole.iter().copied().chain(last).map(u64::from_ne_bytes);
+        let mut position = start;
+        head.iter().copied().chain(words).for_each(|word| {
+            position += 1;
             self.word(position).store(word, Relaxed);
-        }
-        let header = u64::from(source) << 32 | (note.len() as u64) << 2 | self.mark(start);
+        });
+        let header = u64::from(source) << 32 | len << 2 | self.mark(start);
         // Pairs with Acquire in `pop`.
         self.word(start).store(header, Release);
         true
@@ -74,6 +85,7 @@ impl<'a> Inbox<'a> {
     }
 
     /// Moves the oldest note into `note` and returns its source. One thread at a time may call it.
+    #[inline(always)]
     pub fn pop(&self, note: &mut Vec<u64>) -> Option<u32> {
         let head = self.control[HEAD].load(Relaxed);
         // Pairs with Release in `push`.

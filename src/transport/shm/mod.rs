@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 const RING_WORDS: usize = 16 << 10;
 
+#[inline]
 pub(super) fn inbox_of(site: &Site, pe: Pe) -> Inbox<'static> {
     let start = site
         .peer(pe)
@@ -50,9 +51,7 @@ impl Mail {
         self.draft.extend_from_slice(head);
         // SAFETY: the caller vouches for `body`.
         unsafe { push_bytes(&mut self.draft, body.cast(), body.len()) };
-        if !self.backlog.contains_key(&to)
-            && inbox_of(self.site, to).push(self.site.me.0, &self.draft)
-        {
+        if self.try_send(to, &self.draft, &[]) {
             then.into_iter().for_each(Notice::give);
         } else {
             self.backlog
@@ -62,6 +61,14 @@ impl Mail {
         }
     }
 
+    /// Says whether the note has left; it never passes one that waits.
+    #[inline(always)]
+    pub fn try_send(&self, to: Pe, head: &[u64], body: &[u8]) -> bool {
+        !(self.has_backlog() && self.backlog.contains_key(&to))
+            && inbox_of(self.site, to).push(self.site.me.0, head, body)
+    }
+
+    #[inline]
     pub fn has_backlog(&self) -> bool {
         !self.backlog.is_empty()
     }
@@ -75,7 +82,7 @@ impl Mail {
         self.backlog.retain(|&to, notes| {
             let inbox = inbox_of(self.site, to);
             while let Some((_, then)) =
-                notes.pop_front_if(|(note, _)| inbox.push(self.site.me.0, note))
+                notes.pop_front_if(|(note, _)| inbox.push(self.site.me.0, note, &[]))
             {
                 then.into_iter().for_each(Notice::give);
                 sent = true;
@@ -85,6 +92,7 @@ impl Mail {
         sent
     }
 
+    #[inline(always)]
     pub fn receive(&mut self, note: &mut Vec<u64>) -> Option<Pe> {
         self.own.pop(note).map(Pe)
     }
