@@ -58,7 +58,7 @@ fn prototypes(families: &[Family], prefix: &str) -> String {
     for family in families {
         for routine in family.routines() {
             let signature = signature(&routine, &format!("{prefix}{}", routine.name));
-            text += &format!("{}{signature};\n", mark(family));
+            text += &format!("{}SYMHEAP_API {signature};\n", mark(family));
         }
     }
     text
