@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 # The Cargo profile to install.
-PROFILE ?= release
+PROFILE ?= installed
 
 built := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
 staged := $(built)/c

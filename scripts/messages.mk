@@ -5,5 +5,5 @@
 bench-messages: export BENCH_PREFIX = $(CARGO_TARGET_DIR)/bench-prefix
 bench-messages:
 	@scripts/install-packages.sh libfabric1 openmpi-bin libopenmpi-dev
-	$(MAKE) install PROFILE=release DESTDIR= PREFIX="$$BENCH_PREFIX"
+	$(MAKE) install DESTDIR= PREFIX="$$BENCH_PREFIX"
 	benches/messages.sh "$$BENCH_PREFIX"
