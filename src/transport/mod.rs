@@ -189,6 +189,7 @@ impl Transport {
         Ok(())
     }
 
+    #[inline]
     pub fn is_closed(&self) -> bool {
         self.closed.load(Relaxed)
     }

@@ -13,10 +13,11 @@ use super::nic::Code;
 use super::transfer::Transfer;
 use crate::heap::raw;
 use crate::job::Pe;
+use crate::transport::wait::YIELD_FOR;
 use crate::transport::{Completion, Contexts};
 use std::collections::{BTreeMap, VecDeque};
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Where the answer to a fetch goes.
 pub(in crate::transport) struct Sink {
@@ -115,6 +116,8 @@ pub(super) struct Link {
     pub urgent: bool,
     /// Ask for a sign of life.
     pub ping: bool,
+    /// When RMA last made it ask.
+    woken: Option<Instant>,
     /// The number of the last frame sent.
     sent: u64,
     /// An acknowledgement of the frames up to this one is on its way unprompted.
@@ -155,6 +158,7 @@ impl Link {
             due: false,
             urgent: false,
             ping: false,
+            woken: None,
             sent: 0,
             asked: 0,
             acked: 0,
@@ -171,6 +175,15 @@ impl Link {
             ack_owed: false,
             active: false,
             silence: Duration::ZERO,
+        }
+    }
+
+    /// A PE that serves RMA in software gets no completion for it, and would take the time for
+    /// idle and go to sleep. A frame now and then shows it otherwise.
+    pub fn keep_awake(&mut self) {
+        let now = Instant::now();
+        if self.woken.is_none_or(|then| now - then > YIELD_FOR / 2) {
+            (self.ping, self.woken) = (true, Some(now));
         }
     }
 

@@ -30,12 +30,15 @@ use crate::heap::atomic::{Datatype, Op, Scalar};
 use crate::job::Pe;
 use bytemuck::Pod;
 use command::{Command, words_for};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use transfer::{Kind, Transfer};
 
 /// Puts up to this length go through the log, and so take no lock.
 pub(super) const SMALL: usize = 256;
 /// Puts and gets up to this length are commands. Beyond it, RMA's saved copies pay for its waits.
 const MEDIUM: usize = 8 << 10;
+/// The same for puts, which may be longer where frames are. It is set at start-up.
+static LONGEST_PUT: AtomicUsize = AtomicUsize::new(MEDIUM);
 
 /// Puts a value of 1, 2, 4 or 8 bytes in one piece.
 #[inline]
@@ -98,7 +101,7 @@ pub(super) unsafe fn put(
             unsafe { crate::heap::raw::copy(from, words[2..].as_mut_ptr().cast(), len) };
             log::push(pe, ctx, &words[..2 + words_for(len)], None);
         }
-        _ if len <= MEDIUM => super::get().with_engine(|engine| {
+        _ if len <= LONGEST_PUT.load(Relaxed) => super::get().with_engine(|engine| {
             engine.append(pe, ctx.alone(), 2 + words_for(len), None, |words| {
                 words.extend(head);
                 // SAFETY: the caller vouches for `from`.

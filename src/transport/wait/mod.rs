@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use watch::Watch;
 
 /// How long a wait keeps its core after the last sign of life.
-const YIELD_FOR: Duration = Duration::from_millis(5);
+pub(super) const YIELD_FOR: Duration = Duration::from_millis(5);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// Serving another PE's RMA yields no completion; only the time that the poll took shows it.
 pub(super) const BUSY_POLL: Duration = Duration::from_micros(15);
@@ -174,6 +174,7 @@ impl<'a> Backoff<'a> {
             self.stir();
         } else if idle < YIELD_FOR {
             std::thread::yield_now();
+            self.spins = Self::spins(self.transport) / 8;
         } else {
             std::thread::sleep((idle / 64).min(LONGEST_SLEEP));
         }

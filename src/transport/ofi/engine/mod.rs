@@ -277,6 +277,7 @@ impl Engine {
         };
         self.queued += size_of_val(arguments);
         let link = self.link(transfer.pe);
+        link.keep_awake();
         link.arguments.extend(arguments);
         link.queue.push_back(Unit {
             stamp,

@@ -8,10 +8,11 @@ use crate::record::{Reader, Writer};
 use crate::transport::Site;
 use crate::transport::ofi::command::Target;
 use crate::transport::ofi::frame::HEADER_WORDS;
-use crate::transport::ofi::nic;
 use crate::transport::ofi::provider::{Modes, Provider};
 use crate::transport::ofi::rail::{Card, Rail};
 use crate::transport::ofi::transfer::Slots;
+use crate::transport::ofi::{self, nic};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// rxm sends up to this size without a handshake.
@@ -79,6 +80,7 @@ impl Engine {
             _ => FRAME,
         };
         let frame = frame.min(max_message) / 8 * 8;
+        ofi::LONGEST_PUT.fetch_max(frame / 2, Relaxed);
         let piece = max_message.min(if rails.len() > 1 { STRIPE } else { PIECE });
         let (n_pes, frame_words) = (site.peers.len(), frame / 8 - HEADER_WORDS);
         let after_me = (1..n_pes).map(|step| Pe(((site.me.index() + step) % n_pes) as u32));
