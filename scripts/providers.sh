@@ -51,7 +51,9 @@ on_each_provider
 prefix=$target/libfabric2
 if [ ! -e "$prefix/lib/libfabric.so.1" ]; then
     if ! command -v micromamba >/dev/null; then
-        echo "Skipped libfabric 2.x: micromamba, which would install it in $prefix, is missing."
+        reason="micromamba, which would install it in $prefix, is missing"
+        [ -z "${CI:-}" ] || { echo "libfabric 2.x must be tested when CI is set, but $reason" >&2 && exit 1; }
+        echo "SKIPPED libfabric 2.x: $reason" >&2
         exit 0
     fi
     echo "Installing libfabric 2.x in $prefix with micromamba"

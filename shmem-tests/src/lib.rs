@@ -3,6 +3,7 @@
 pub mod launchers;
 pub mod workload;
 
+use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::process::Command;
@@ -53,6 +54,20 @@ pub fn assert_all_mention(outcomes: &[Outcome], parts: &[&str]) {
     for outcome in outcomes {
         assert_mentions(outcome, parts);
     }
+}
+
+/// Says that the current test is skipped, and why.
+///
+/// # Panics
+/// If `CI` is set: there, every test must run.
+#[track_caller]
+pub fn skip(reason: &str) {
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    let in_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
+    assert!(!in_ci, "{test} must run when CI is set, but {reason}");
+    // The harness would hide what `eprintln!` prints.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
 }
 
 /// A line of `/proc/self/status` that is in kB, such as `VmRSS`, in bytes.

@@ -1,7 +1,7 @@
 //! Runs the current test's closure as a job on hosts that are network namespaces, started by Hydra.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use shmem_tests::skip;
+use std::process::Command;
 use symheap::prelude::*;
 use symheap::testing::{Job, Layout, Outcome};
 
@@ -20,18 +20,17 @@ pub fn rank() -> Option<usize> {
     std::env::var("PMI_RANK").ok()?.parse().ok()
 }
 
-fn can_make_namespaces() -> bool {
-    let mut probe = Command::new("unshare");
-    probe.args([
-        "--net",
-        "--mount",
-        "--pid",
-        "--fork",
-        "--mount-proc",
-        "true",
-    ]);
-    let status = probe.stderr(Stdio::null()).status();
-    status.is_ok_and(|status| status.success())
+/// Whether this user may make namespaces. If not, the current test counts as [skipped](skip).
+pub fn has_namespaces() -> bool {
+    let mut unshare = Command::new("unshare");
+    unshare.args("--net --mount --uts --ipc --pid --fork --mount-proc true".split(' '));
+    let refusal = match unshare.output() {
+        Ok(probe) if probe.status.success() => return true,
+        Ok(probe) => String::from_utf8_lossy(&probe.stderr).trim().to_owned(),
+        Err(error) => format!("unshare: {error}"),
+    };
+    skip(&format!("this user cannot make namespaces ({refusal})"));
+    false
 }
 
 impl Cluster {
@@ -80,10 +79,7 @@ impl Cluster {
             std::process::exit(0);
         }
         let test = std::thread::current().name().unwrap().to_owned();
-        if !can_make_namespaces() {
-            // The harness would hide what `eprintln!` prints.
-            let reason = "this user may not make network namespaces";
-            let _ = writeln!(std::io::stderr(), "skipped {test}: {reason}");
+        if !has_namespaces() {
             return None;
         }
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/hosts.sh");
