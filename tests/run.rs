@@ -197,10 +197,12 @@ fn only_pe_0_reads_standard_input() {
 
 #[test]
 fn a_failing_pe_ends_the_job_within_two_seconds_and_is_named_last() {
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    let killed = format!("was killed by SIGKILL on host {}", host.trim());
     for (failure, code, cause) in [
         ("exit 7", 7, "exited with status 7"),
         ("pmi cmd=finalize; exit 7", 7, "exited with status 7"),
-        ("kill -KILL $$", 137, "was killed by SIGKILL"),
+        ("kill -KILL $$", 137, &killed),
         ("exit 0", 1, "exited with status 0 without finalizing"),
         (
             "pmi 'cmd=abort exitcode=9'",

@@ -189,7 +189,8 @@ impl Supervisor {
                 } else {
                     ""
                 };
-                format!("PE {pe} was killed by {}{core}", signals::name(signal))
+                let (name, host) = (signals::name(signal), sys::host_name());
+                format!("PE {pe} was killed by {name} on host {host}{core}")
             };
             self.fail(128 + signal as u8, cause, delay, None);
         } else if let Some(code @ 1..) = status.code() {

@@ -88,6 +88,12 @@ pub(crate) fn kill(pid: libc::pid_t, signal: c_int) {
     unsafe { libc::kill(pid, signal) };
 }
 
+/// This machine's name, as the PEs' own messages give it.
+pub(super) fn host_name() -> String {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
+    name.map_or_else(|_| "unknown".into(), |name| name.trim().into())
+}
+
 /// Raises the limit on open files to `wanted`, or returns the hard limit that forbids it.
 pub(super) fn allow_open_files(wanted: libc::rlim_t) -> Result<(), libc::rlim_t> {
     let mut limit = libc::rlimit {
