@@ -3,15 +3,19 @@
 # providers demand forced on, under the system's libfabric and under 2.x from conda-forge.
 #
 #   providers.sh          the tests that depend most on the provider
-#   providers.sh --all    every test of the Rust interface on each kind of tcp; it takes far longer
+#   providers.sh --all    the tests of every interface on each kind of tcp; it takes far longer
 set -eu
 cd "$(dirname "$0")/.."
 unset SYMHEAP_PROVIDER SYMHEAP_DOMAIN SYMHEAP_FABRIC_MODES SYMHEAP_ATOMICS
 
-core='soak rma signals'
+brief='soak workload'
+core="$brief rma signals"
 case ${1:-} in
 '') ;;
---all) core="$core atomics ordering locks memory phases teams threads collectives messages faults diagnosis cluster" ;;
+--all)
+    core="$core atomics ordering locks memory phases teams threads collectives collective_rules"
+    core="$core messages irregular rayon faults diagnosis cluster c_routines rofi"
+    ;;
 *) echo "usage: $0 [--all]" >&2 && exit 2 ;;
 esac
 # Between them, these have what verbs, cxi and efa ask for.
@@ -37,11 +41,11 @@ run() {
 
 on_each_provider() {
     run "$core" SYMHEAP_PROVIDER='tcp;ofi_rxm'
-    run soak SYMHEAP_PROVIDER=sockets
+    run "$brief" SYMHEAP_PROVIDER=sockets
     for provider in net,tcp 'tcp;ofi_rxm' sockets; do
-        run soak SYMHEAP_PROVIDER="$provider" SYMHEAP_FABRIC_MODES=$modes SHMEM_SYMMETRIC_SIZE=32m
+        run "$brief" SYMHEAP_PROVIDER="$provider" SYMHEAP_FABRIC_MODES=$modes SHMEM_SYMMETRIC_SIZE=32m
     done
-    run soak SYMHEAP_ATOMICS=nic SYMHEAP_FABRIC_MODES=$modes SHMEM_SYMMETRIC_SIZE=32m
+    run "$brief" SYMHEAP_ATOMICS=nic SYMHEAP_FABRIC_MODES=$modes SHMEM_SYMMETRIC_SIZE=32m
 }
 
 # The rest of `make test` covers this version's default provider.
