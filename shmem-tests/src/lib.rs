@@ -47,6 +47,16 @@ pub fn assert_mentions(text: &impl ToString, parts: &[&str]) {
     }
 }
 
+/// Asserts that one line of a run's output contains all of `parts`.
+#[track_caller]
+pub fn assert_line(outcome: &Outcome, parts: &[&str]) {
+    let has_all = |line: &str| parts.iter().all(|part| line.contains(part));
+    assert!(
+        outcome.output.lines().any(has_all),
+        "no line has all of {parts:?}: {outcome}"
+    );
+}
+
 /// Asserts that every run's output contains each of `parts`.
 #[track_caller]
 pub fn assert_all_mention(outcomes: &[Outcome], parts: &[&str]) {

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use shmem_tests::launchers::{HYDRA, OPEN_MPI, under};
+use shmem_tests::{assert_line, assert_mentions};
 use symheap::testing::{Job, Layout, Outcome};
 
 const LIFE: &str = env!("CARGO_BIN_EXE_life");
@@ -96,7 +97,7 @@ fn a_failing_pe_ends_the_job_within_two_seconds_and_is_named() {
         (&["error"], 1, "out of luck", "PE 1 exited with status 1"),
         (&["exit", "3"], 3, "", "PE 1 exited with status 3"),
         (&["abort"], 134, "", "PE 1 was killed by SIGABRT"),
-        (&["kill"], 137, "", "PE 1 was killed by SIGKILL"),
+        (&["kill"], 137, "", "PE 1 was killed by SIGKILL on host "),
         (
             &["vanish"],
             1,
@@ -221,6 +222,33 @@ fn under_foreign_launchers_a_failing_pe_ends_the_job_after_its_message() {
             }
         }
     }
+}
+
+#[test]
+fn under_foreign_launchers_a_killed_pe_ends_the_job() {
+    // Hydra names the host, but any process on it.
+    for (launcher, report) in [
+        (HYDRA, ["RUNNING AT 127.0.0.1", "signal 9"]),
+        (OPEN_MPI, ["rank 1 ", "signal 9"]),
+    ] {
+        for outcome in under(
+            launcher,
+            3,
+            [Layout::OneHost, Layout::Mixed],
+            &[LIFE, "kill"],
+        ) {
+            assert!(!outcome.status.success(), "{}: {outcome}", launcher[0]);
+            assert_mentions(&outcome, &report);
+        }
+    }
+}
+
+#[test]
+fn neighbours_name_a_killed_pe_whose_wrapper_hides_its_death_from_the_launcher() {
+    let command = ["sh", "-c", r#""$0" kill; exec sleep 100"#, LIFE];
+    let outcome = under(HYDRA, 3, [Layout::OneHost], &command).remove(0);
+    assert!(!outcome.status.success(), "{outcome}");
+    assert_line(&outcome, &["PE 1 on host ", "has died"]);
 }
 
 #[test]

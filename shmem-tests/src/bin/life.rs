@@ -41,12 +41,15 @@ fn main() -> Result<(), Box<dyn Error>> {
             "abort" => process::abort(),
             // SAFETY: `raise` has no preconditions.
             "kill" => _ = unsafe { libc::raise(libc::SIGKILL) },
+            "kill-launcher" => {
+                // SAFETY: neither call takes a pointer.
+                unsafe { libc::kill(libc::getppid(), libc::SIGKILL) };
+                hang()
+            }
             "exit" => process::exit(rest[0].parse()?),
             // SAFETY: `_exit` has no preconditions.
             "vanish" => unsafe { libc::_exit(0) },
-            "hang" => loop {
-                std::thread::park();
-            },
+            "hang" => hang(),
             "spawn" => println!(
                 "child: {}",
                 Command::new(&rest[0]).args(&rest[1..]).status()?
@@ -56,4 +59,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     world.barrier();
     Ok(())
+}
+
+fn hang() -> ! {
+    loop {
+        std::thread::park();
+    }
 }

@@ -11,6 +11,7 @@ pub struct Cluster {
     counts: &'static str,
     links: &'static str,
     delay: &'static str,
+    hydra_options: &'static [&'static str],
     job: Job,
 }
 
@@ -40,6 +41,7 @@ impl Cluster {
             counts,
             links: "1",
             delay: "0",
+            hydra_options: &[],
             job: Job::new().pes([1]).layouts([Layout::OneHost]),
         }
     }
@@ -51,6 +53,15 @@ impl Cluster {
     /// Delays both directions of the first host's link by `MILLISECONDS+JITTER`.
     pub fn delay(self, delay: &'static str) -> Self {
         Self { delay, ..self }
+    }
+
+    /// Has Hydra let the other PEs run on when one dies.
+    pub fn without_cleanup(self) -> Self {
+        let hydra_options = &["-disable-auto-cleanup"];
+        Self {
+            hydra_options,
+            ..self
+        }
     }
 
     pub fn env(self, name: &str, value: &str) -> Self {
@@ -86,9 +97,8 @@ impl Cluster {
         let binary = std::env::current_exe().unwrap();
         let cluster = [self.counts, self.links, self.delay];
         let program = [binary.to_str().unwrap(), "--exact", "--nocapture", &test];
-        self.job
-            .program_outcomes(script, cluster.iter().chain(&program))
-            .pop()
+        let args = [&cluster, self.hydra_options, &program].concat();
+        self.job.program_outcomes(script, args).pop()
     }
 }
 

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs a program under Hydra on hosts that are network namespaces:
 #
-#   hosts.sh 'PES_ON_HOST_1 PES_ON_HOST_2 ...' LINKS DELAY PROGRAM [ARGS]
+#   hosts.sh 'PES_ON_HOST_1 PES_ON_HOST_2 ...' LINKS DELAY [HYDRA_OPTIONS] PROGRAM [ARGS]
 #
 # Host N is called hostN. Its interface eth0 is 192.0.2.N and, if LINKS is 2, eth1 is 198.51.100.N.
 # DELAY is 0, or MILLISECONDS+JITTER for both directions of host 1's eth0.

@@ -1,9 +1,11 @@
 //! Jobs on several hosts, which are network namespaces on a bridge, and faults of their network.
 
 mod harness;
+mod leftovers;
 
 use harness::{Cluster, filter_input, packets_counted, rank, traffic};
 use shmem_tests::workload::exchange_everything;
+use shmem_tests::{assert_line, assert_mentions};
 use std::time::{Duration, Instant};
 use symheap::prelude::*;
 
@@ -151,14 +153,16 @@ fn assert_that_a_cut_ends_the_job(then: impl FnOnce(&World, &SymSlice<u8>)) {
     }) else {
         return;
     };
-    let names_both_ends = |line: &str| {
-        line.contains("has not answered")
-            && line.contains("PE 1 on host host2")
-            && line.contains("SYMHEAP_PEER_TIMEOUT")
-    };
     assert!(!outcome.status.success(), "{outcome}");
     assert!(outcome.output.contains("host2 is cut off"), "{outcome}");
-    assert!(outcome.output.lines().any(names_both_ends), "{outcome}");
+    assert_line(
+        &outcome,
+        &[
+            "has not answered",
+            "PE 1 on host host2",
+            "SYMHEAP_PEER_TIMEOUT",
+        ],
+    );
 }
 
 #[test]
@@ -174,4 +178,39 @@ fn a_host_that_is_cut_off_in_a_transfer_ends_the_job_and_is_named() {
 #[test]
 fn a_host_that_is_cut_off_is_noticed_although_nobody_addresses_it() {
     assert_that_a_cut_ends_the_job(|_, data| _ = data.local().at(0).wait_until(Cmp::Eq, 1));
+}
+
+/// Kills PE 1 while the others send it data.
+fn lose_a_pe(world: &World) {
+    let data = world.alloc_slice::<u8>(1 << 20).unwrap();
+    data.on(1).put(&vec![1; data.len()]);
+    world.barrier();
+    if world.my_pe() == 1 {
+        eprintln!("PE 1 dies");
+        // SAFETY: the call takes no pointers.
+        unsafe { libc::raise(libc::SIGKILL) };
+    }
+    loop {
+        data.on(1).put(&vec![2; data.len()]);
+    }
+}
+
+#[test]
+fn a_killed_pe_ends_the_job_on_every_host() {
+    let Some(outcome) = Cluster::new("1 1 1").outcome(lose_a_pe) else {
+        return;
+    };
+    assert!(!outcome.status.success(), "{outcome}");
+    assert_mentions(&outcome, &["PE 1 dies", "RUNNING AT 192.0.2.2"]);
+}
+
+#[test]
+fn other_hosts_name_a_killed_pe_and_end_a_job_that_its_launcher_lets_run_on() {
+    let cluster = Cluster::new("1 1 1").env("SYMHEAP_PEER_TIMEOUT", "4");
+    let Some(outcome) = cluster.without_cleanup().outcome(lose_a_pe) else {
+        return;
+    };
+    assert!(!outcome.status.success(), "{outcome}");
+    assert_mentions(&outcome, &["PE 1 dies"]);
+    assert_line(&outcome, &["symheap: PE ", "PE 1 on host host2"]);
 }
