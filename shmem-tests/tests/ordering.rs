@@ -1,7 +1,8 @@
 //! Memory ordering and progress: fence, quiet, and a target that makes no call.
 
+use std::time::Duration;
 use symheap::prelude::*;
-use symheap::testing::Job;
+use symheap::testing::{Job, Layout};
 
 /// Long enough to go by RMA between hosts.
 const BULK: usize = 4096;
@@ -145,5 +146,28 @@ fn a_pe_that_only_computes_still_serves_others_and_sends_what_it_has_put() {
             stage.on(0).add(1);
             compute_until(1);
         }
+    });
+}
+
+#[test]
+fn a_pe_that_has_computed_through_a_long_silence_still_serves_others() {
+    Job::new().pes([2]).layouts([Layout::Fabric]).run(|world| {
+        let done = world.alloc(0u8).unwrap();
+        let table = world.alloc_slice_from(&[7u64; BULK]).unwrap();
+        if world.my_pe() == 1 {
+            while done.local().get() == 0 {
+                std::thread::yield_now();
+            }
+            return;
+        }
+        // After 50 ms without traffic, the target's progress thread blocks on the provider.
+        let silence = || std::thread::sleep(Duration::from_millis(200));
+        silence();
+        assert_eq!(table.on(1).at(0).get(), 7);
+        silence();
+        assert!(table.on(1).to_vec() == [7; BULK]);
+        silence();
+        assert_eq!(table.on(1).at(0).fetch_add(1), 7);
+        done.on(1).put(1);
     });
 }
