@@ -1,5 +1,8 @@
 //! What a job says about itself: stuck waits, and statistics.
 
+use shmem_tests::assert_line;
+use std::io::{self, BufRead, BufReader};
+use std::os::fd::{AsFd, AsRawFd};
 use std::thread;
 use std::time::Duration;
 use symheap::prelude::*;
@@ -7,12 +10,9 @@ use symheap::testing::{Job, Layout, Outcome};
 
 #[track_caller]
 fn assert_reported(outcome: &Outcome, pe: usize, parts: &[&str]) {
-    let start = format!("symheap: PE {pe}: ");
-    let has_all =
-        |line: &str| line.contains(&start) && parts.iter().all(|part| line.contains(part));
-    assert!(
-        outcome.output.lines().any(has_all),
-        "PE {pe} did not report {parts:?}: {outcome}"
+    assert_line(
+        outcome,
+        &[&[&*format!("symheap: PE {pe}: ")], parts].concat(),
     );
 }
 
@@ -47,27 +47,74 @@ fn a_timeout_has_each_waiting_pe_report_its_call_line_team_and_what_is_missing()
     }
 }
 
+/// Has this process get one `SIGUSR1` during `wait`, and calls `then` once that is reported.
+fn signal_during(wait: impl FnOnce(), then: impl FnOnce() + Send) {
+    let (reports, writer) = io::pipe().unwrap();
+    let stderr = io::stderr().as_fd().try_clone_to_owned().unwrap();
+    // SAFETY: both descriptors are open.
+    let redirect = |to: i32| assert_eq!(unsafe { libc::dup2(to, 2) }, 2);
+    redirect(writer.as_raw_fd());
+
+    let mut clock = 0;
+    // SAFETY: the thread is this one, and `clock` is valid for writing.
+    unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
+    let worked = || {
+        let mut time = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
+        // SAFETY: `time` is valid for writing.
+        assert_eq!(unsafe { libc::clock_gettime(clock, &mut time) }, 0);
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    };
+    thread::scope(|scope| {
+        let (start, started) = std::sync::mpsc::channel();
+        scope.spawn(move || {
+            // A signal counts only during a wait. However busy the machine is, nothing but the
+            // wait's own loop takes this much of the thread's processor time.
+            let inside = started.recv().unwrap() + Duration::from_millis(20);
+            while worked() < inside {
+                thread::sleep(Duration::from_millis(1));
+            }
+            // SAFETY: neither call takes a pointer.
+            unsafe { libc::kill(libc::getpid(), libc::SIGUSR1) };
+            let mut report = String::new();
+            BufReader::new(reports).read_line(&mut report).unwrap();
+            redirect(stderr.as_raw_fd());
+            eprint!("{report}");
+            then();
+        });
+        start.send(worked()).unwrap();
+        wait();
+    });
+}
+
 #[test]
 fn a_signal_has_waiting_pes_report_and_the_job_goes_on() {
     let line = line!();
     for outcome in Job::new().outcomes(|world| {
-        let pids = [0, 1].map(|pe| world.broadcast(std::process::id() as i32, pe));
-        // A signal counts only during a wait, so there are many.
-        for _ in 0..if world.my_pe() == 2 { 20 } else { 0 } {
-            thread::sleep(Duration::from_millis(50));
-            // SAFETY: the call takes no pointers, and the processes are PEs of this job.
-            let sent = pids.map(|pid| unsafe { libc::kill(pid, libc::SIGUSR1) });
-            assert_eq!(sent, [0; 2]);
+        let reports = world.alloc(0u64).unwrap();
+        let pair = world.split_strided(0, 2, 2).unwrap();
+        let reported = || _ = reports.on(2).fetch_add(1);
+        match world.my_pe() {
+            0 => signal_during(|| pair.unwrap().barrier(), reported),
+            1 => signal_during(|| _ = reports.local().wait_until(Cmp::Eq, 9), reported),
+            _ => {
+                reports.local().wait_until(Cmp::Eq, 2);
+                reports.on(1).put(9);
+                pair.unwrap().barrier();
+            }
         }
-        world.barrier();
     }) {
         assert!(outcome.status.success(), "{outcome}");
-        for pe in [0, 1] {
-            let call = ["has waited", "barrier", "not arrived: PE 2"];
-            assert_reported(&outcome, pe, &call);
-        }
-        let is_the_barrier = |at| outcome.output.contains(&place(at));
-        assert!((line..line + 16).any(is_the_barrier), "{outcome}");
+        let barrier = [
+            "has waited",
+            "barrier",
+            &place(line + 6),
+            "not arrived: PE 2",
+        ];
+        assert_reported(&outcome, 0, &barrier);
+        assert_reported(&outcome, 1, &["has waited", &place(line + 7), "it is 0"]);
     }
 }
 

@@ -21,12 +21,10 @@ fn every_pe_has_a_number_of_its_own_and_shares_a_host_as_the_layout_says() {
 
 #[test]
 fn a_handle_works_after_its_world_is_dropped() {
-    Job::new().run(|outer| {
-        let count: SymBox<usize> = symheap::init().unwrap().alloc(0).unwrap();
-        count.on(0).fetch_add(1);
-        outer.barrier();
-        assert_eq!(count.on(0).get(), outer.n_pes());
-    });
+    // A job's closure would not do, since its caller keeps a world.
+    for outcome in Job::new().run_program(LIFE, ["drop-world"]) {
+        assert_eq!(outcome.output, "counted 3\n".repeat(3), "{outcome}");
+    }
 }
 
 #[test]

@@ -182,10 +182,16 @@ fn a_thousand_live_teams_work_and_teams_that_come_and_go_take_constant_memory() 
                     .at(len - 1)
                     .put(1);
             }
-            memory_status("VmRSS")
+            world.barrier();
+            assert_eq!(world.heap_stats().used, 0);
+            // SAFETY: the call has no preconditions.
+            let malloc = unsafe { libc::mallinfo2() };
+            [malloc.uordblks + malloc.hblkhd, memory_status("RssShmem")]
         };
-        let warm = cycle(1000);
-        assert!(cycle(cycles) < warm + 12 * MIB);
+        let (warm, end) = (cycle(1000), cycle(cycles));
+        // Less than the smallest allocation, of 32 bytes, in each of 5000 cycles.
+        assert!(end[0] < warm[0] + (128 << 10), "{warm:?} grew to {end:?}");
+        assert!(end[1] < warm[1] + MIB, "{warm:?} grew to {end:?}");
     };
     Job::new()
         .layouts([Layout::OneHost])

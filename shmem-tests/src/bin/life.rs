@@ -21,6 +21,9 @@ fn main() -> Result<(), Box<dyn Error>> {
                 .unwrap_or(1),
         );
     }
+    if args == ["drop-world"] {
+        return use_a_handle_without_its_world();
+    }
     let world = symheap::init()?;
     let (me, n) = (world.my_pe(), world.n_pes());
     let mailbox: SymBox<usize> = world.alloc(usize::MAX)?;
@@ -58,6 +61,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     world.barrier();
+    Ok(())
+}
+
+fn use_a_handle_without_its_world() -> Result<(), Box<dyn Error>> {
+    let world = symheap::init()?;
+    let count: SymBox<usize> = world.alloc(0)?;
+    drop(world);
+    count.on(0).fetch_add(1);
+    count.team().barrier();
+    println!("counted {}", count.on(0).get());
     Ok(())
 }
 
