@@ -5,7 +5,7 @@ pub mod workload;
 
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, OnceLock};
 use symheap::testing::Outcome;
@@ -94,8 +94,28 @@ pub fn memory_status(field: &str) -> usize {
         .unwrap()
 }
 
+/// This process's open descriptors, each with what it refers to.
+pub fn open_files() -> impl Iterator<Item = (i32, String)> {
+    let entries = std::fs::read_dir("/proc/self/fd").unwrap();
+    entries.filter_map(|entry| {
+        let entry = entry.ok()?;
+        let target = std::fs::read_link(entry.path()).ok()?;
+        let number = entry.file_name().to_str()?.parse().ok()?;
+        Some((number, target.to_str()?.into()))
+    })
+}
+
 /// The path of an example, built for release as its users would.
 pub fn example(name: &str) -> PathBuf {
+    release_folder().join("examples").join(name)
+}
+
+/// The path of the `poll` program, built for release along with the examples.
+pub fn optimised_poll() -> PathBuf {
+    release_folder().join("poll")
+}
+
+fn release_folder() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     let build = || {
         // The test binary is TARGET/PROFILE/deps/NAME.
@@ -107,23 +127,16 @@ pub fn example(name: &str) -> PathBuf {
             .to_owned();
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
-        cargo.args([
-            "build",
-            "--release",
-            "--examples",
-            "--package",
-            "symheap",
-            "--features",
-            "rayon",
-            "--target-dir",
-        ]);
+        cargo.args(["build", "--release", "--features", "symheap/rayon"]);
+        cargo.args(["--package", "symheap", "--examples"]);
+        cargo.args(["--package", "shmem-tests", "--bin", "poll", "--target-dir"]);
         let built = cargo.arg(&target).output().unwrap();
         assert!(
             built.status.success(),
             "{}",
             String::from_utf8_lossy(&built.stderr)
         );
-        target.join("release/examples")
+        target.join("release")
     };
-    FOLDER.get_or_init(build).join(name)
+    FOLDER.get_or_init(build)
 }

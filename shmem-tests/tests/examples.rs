@@ -1,6 +1,6 @@
-//! The `hello`, `heat` and `gups` examples, run as their users would.
+//! The `hello`, `heat` and `gups` examples, run as their users would, and what else needs a release build.
 
-use shmem_tests::{assert_all_mention, assert_mentions, example};
+use shmem_tests::{assert_all_mention, assert_mentions, example, optimised_poll};
 use symheap::testing::{Job, Layout};
 
 #[test]
@@ -60,4 +60,10 @@ fn a_bad_option_is_named() {
             &[message],
         );
     }
+}
+
+#[test]
+fn an_optimised_loop_that_polls_by_get_sees_the_write() {
+    let outcomes = Job::new().run_program(optimised_poll(), [""; 0]);
+    assert_all_mention(&outcomes, &["PE 0 has had", "PE 1 has had", "PE 2 has had"]);
 }

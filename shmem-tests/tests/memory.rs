@@ -1,7 +1,7 @@
 //! Memory management: allocation, its errors, dropping and reuse.
 
 use bytemuck::{Pod, Zeroable};
-use shmem_tests::{assert_mentions, memory_status};
+use shmem_tests::{assert_mentions, memory_status, open_files};
 use symheap::__private::fabric_counts;
 use symheap::ErrorKind;
 use symheap::prelude::*;
@@ -264,14 +264,7 @@ fn a_job_on_one_host_is_small_whatever_its_heap_and_has_no_libfabric_and_no_port
                 .lines()
                 .filter_map(|line| Some(format!("socket:[{}]", line.split_whitespace().nth(9)?)))
                 .collect();
-            let open = std::fs::read_dir("/proc/self/fd")
-                .unwrap()
-                .filter_map(|fd| std::fs::read_link(fd.ok()?.path()).ok());
-            assert_eq!(
-                open.filter(|file| ports.iter().any(|port| file.as_os_str() == port.as_str()))
-                    .count(),
-                0
-            );
+            assert_eq!(open_files().find(|(_, file)| ports.contains(file)), None);
         });
 }
 
