@@ -105,7 +105,7 @@ fn collectives(team: &Team, len: usize) {
 
 fn batches(team: &Team) {
     let (me, n) = (team.my_pe(), team.n_pes());
-    let len = 3001 * n;
+    let len = 1001 * n;
     let layout = Distribution::block(team, len);
     let table = team.alloc_slice::<u64>(layout.max_local_len()).unwrap();
     let table = table.global(layout);

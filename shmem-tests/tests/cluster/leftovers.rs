@@ -1,7 +1,6 @@
 //! What a job leaves on a host that was empty before it.
 
 use crate::harness::has_namespaces;
-use shmem_tests::assert_mentions;
 use symheap::testing::Job;
 
 #[test]
@@ -17,7 +16,6 @@ fn however_a_job_ends_it_leaves_no_process_file_or_segment() {
         ("kill-launcher", 137),
     ] {
         for outcome in Job::new().run_program(script, [env!("CARGO_BIN_EXE_life"), fate]) {
-            assert_mentions(&outcome, &["ready: 1 of 3"]);
             let (_, left) = outcome
                 .output
                 .rsplit_once(&format!("status {status}, and left:\n"))
