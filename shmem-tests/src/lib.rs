@@ -126,6 +126,11 @@ fn release_folder() -> &'static Path {
             .unwrap()
             .to_owned();
         let mut cargo = Command::new(env!("CARGO"));
+        // Outside `cargo test`, rustup would obey each dependency's own `rust-toolchain` file.
+        let rustc = Path::new(env!("CARGO")).with_file_name("rustc");
+        if std::env::var_os("RUSTC").is_none() && rustc.exists() {
+            cargo.env("RUSTC", rustc);
+        }
         cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
         cargo.args(["build", "--release", "--features", "symheap/rayon"]);
         cargo.args(["--package", "symheap", "--examples"]);
