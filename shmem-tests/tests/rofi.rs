@@ -47,7 +47,11 @@ fn every_function_keeps_its_meaning_and_says_why_it_refuses_a_call() {
 #[test]
 fn lists_of_providers_and_domains_are_split_at_semicolons_and_are_only_preferences() {
     let (job, program) = (
-        Job::new().pes([2]).layouts([Layout::Fabric]),
+        // An inherited provider would override the lists.
+        Job::new()
+            .pes([2])
+            .layouts([Layout::Fabric])
+            .env("SYMHEAP_PROVIDER", ""),
         build("-l:librofi.a"),
     );
     let notes = |job: &Job, lists: [&str; 2]| -> String {
