@@ -93,10 +93,12 @@ fn collectives(world: &World) -> symheap::Result<()> {
         ("sum", |team, mine, all| {
             team.reduce_into(mine, &mut all[..mine.len()], Sum)
         }),
-        ("broadcast", |team, mine, _| team.broadcast_slice(mine, 0)),
-        ("scan", |team, mine, _| team.scan_slice(mine, Max)),
+        ("broadcast", |team, mine, _| {
+            team.broadcast_in_place(mine, 0)
+        }),
+        ("scan", |team, mine, _| team.scan_in_place(mine, Max)),
         ("allgather", |team, mine, all| {
-            team.allgather_slice(mine, all)
+            team.allgather_into(mine, all)
         }),
         ("all-to-all", |team, _, all| team.all_to_all_in_place(all)),
     ];

@@ -44,13 +44,13 @@ fn sort(world: &Team, keys: &[u32], first: usize) -> symheap::Result<Vec<u32>> {
         Vec::from_iter((0..SAMPLES).map(draw)),
         vec![none; n * SAMPLES],
     );
-    world.allgather_slice(&sample, &mut samples);
+    world.allgather_into(&sample, &mut samples);
     samples.sort_unstable();
     let drawn = samples.partition_point(|&sample| sample != none);
     let bounds: Vec<_> = (1..n).map(|pe| samples[pe * drawn / n]).collect();
 
     let mut bucket = Vec::with_capacity(keys.len() + keys.len() / 8);
-    world.mailbox()?.exchange(
+    world.alloc_mailbox()?.exchange(
         |outbox| {
             for (at, &key) in keys.iter().enumerate() {
                 outbox.push(bounds.partition_point(|&bound| bound < ranked(at)), key);

@@ -56,7 +56,7 @@ fn broadcast<'a, 'b>(
         let view = ArrayViewMut2::from_shape(shape, panel);
         view.expect("the panel has that size").assign(&part());
     }
-    team.broadcast_slice(panel, root);
+    team.broadcast_in_place(panel, root);
     ArrayView2::from_shape(shape, panel).expect("the panel has that size")
 }
 

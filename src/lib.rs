@@ -35,6 +35,13 @@
 //! - [`message`] has two-sided send and receive.
 //! - [`Global`] runs batches of scattered operations, and a [`Mailbox`] sends items to their owners.
 //! - [`testing`] runs multi-PE tests under `cargo test`.
+//!
+//! | feature | adds |
+//! | --- | --- |
+//! | `rayon` | `World::thread_pool` and `SymSlice::par_exclusive_phase` |
+//! | `mpi` | the `mpi` module, for programs that also use rsmpi; it needs an MPI library |
+//!
+//! Each crate whose types appear here is re-exported, in the version that fits.
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
 compile_error!("symheap needs 64-bit Linux with glibc");

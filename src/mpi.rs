@@ -17,6 +17,8 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
+/// The version of rsmpi that this module takes.
+pub use ::mpi as rsmpi;
 use mpi::attribute::CommAttribute;
 use mpi::topology::{AnyCommunicator, Communicator, Group, Rank, SimpleCommunicator};
 
@@ -34,7 +36,8 @@ static PE_OF_RANK: OnceLock<HashMap<Rank, usize>> = OnceLock::new();
 /// unless that has been done. Do either on this thread.
 ///
 /// # Errors
-/// As [`crate::init`]; and if MPI is not running, or was started by another MPI's launcher.
+/// As [`crate::init`]; if MPI is not running, or was started by another MPI's launcher; and if
+/// symheap is running already with other ranks.
 pub fn init(communicator: &impl Communicator) -> Result<World> {
     let launcher = OverMpi::new(communicator)?;
     let ranks = world_ranks(communicator)?;
@@ -42,8 +45,22 @@ pub fn init(communicator: &impl Communicator) -> Result<World> {
         launcher: Some(Box::new(launcher)),
         ..Options::default()
     })?;
-    PE_OF_RANK.get_or_init(|| ranks.into_iter().zip(0..).collect());
-    SimpleCommunicator::self_comm().set_attr(FinalizeFirst(world.clone()));
+    let given = (communicator.rank() as usize, communicator.size() as usize);
+    let pes = ranks.into_iter().zip(0..).collect();
+    let running = (world.my_pe(), world.n_pes());
+    if given != running || PE_OF_RANK.get().is_some_and(|known| *known != pes) {
+        return Err(error!(
+            InvalidArgument,
+            "symheap is running already, as PE {} of {}, and cannot start again on another \
+             communicator; use symheap::mpi::team",
+            running.0,
+            running.1
+        ));
+    }
+    // Setting the attribute a second time would delete the first, and so finalise.
+    if PE_OF_RANK.set(pes).is_ok() {
+        SimpleCommunicator::self_comm().set_attr(FinalizeFirst(world.clone()));
+    }
     Ok(world)
 }
 

@@ -10,6 +10,8 @@
 //! | atomics only: [`LogicalAnd`], [`LogicalOr`], [`LogicalXor`], [`Read`], [`Write`], [`SwapIfEq`], [`SwapIfNe`] | yes | yes | yes |
 //! | atomics only: [`SwapIfLt`], [`SwapIfLe`], [`SwapIfGt`], [`SwapIfGe`] | yes | yes | |
 //! | atomics only: [`SwapMasked`] | yes | | |
+//!
+//! The traits here are sealed. They serve as bounds, and their hidden items may change in any release.
 
 mod kernel;
 mod located;
@@ -38,14 +40,16 @@ pub(crate) mod sealed {
     use super::Op;
 
     pub trait Atomically<T>: Copy {
-        const OP: Op;
-        /// The second argument; anything, for an operation that has none.
-        fn compare(self) -> T;
+        /// The operation, and its second argument: anything, if it has none.
+        #[doc(hidden)]
+        fn parts(self) -> (Op, T);
     }
 
     pub trait Combine<T> {
         /// 24 bits that members compare.
+        #[doc(hidden)]
         const CODE: u32;
+        #[doc(hidden)]
         fn combine(&self, earlier: T, later: T) -> T;
     }
 }
@@ -80,11 +84,9 @@ macro_rules! plain {
         impl<T: $bound> AtomicOp<T> for $name {}
 
         impl<T: $bound> Atomically<T> for $name {
-            const OP: Op = Op::$name;
-
             #[inline(always)]
-            fn compare(self) -> T {
-                T::zeroed()
+            fn parts(self) -> (Op, T) {
+                (Op::$name, T::zeroed())
             }
         }
     )*};
@@ -116,11 +118,9 @@ macro_rules! comparing {
         impl<T: $bound> AtomicOp<T> for $name<T> {}
 
         impl<T: $bound> Atomically<T> for $name<T> {
-            const OP: Op = Op::$name;
-
             #[inline(always)]
-            fn compare(self) -> T {
-                self.0
+            fn parts(self) -> (Op, T) {
+                (Op::$name, self.0)
             }
         }
     )*};

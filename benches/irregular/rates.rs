@@ -75,7 +75,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut zeros = vec![0; pages.len()];
     counts.global(bins).gather(pages, &mut zeros);
     let before = peak_kib()?;
-    let mut mailbox = world.mailbox::<u32>()?;
+    let mut mailbox = world.alloc_mailbox::<u32>()?;
 
     let (started, global) = (Instant::now(), counts.global(bins));
     match &*way {

@@ -281,7 +281,7 @@ fn broadcast(probe: &mut Probe, numbers: Range<u64>, words: usize) -> usize {
     let values =
         unsafe { &mut if world.my_pe() == 0 { source } else { target }.local_mut()[..words] };
     for _ in numbers {
-        world.broadcast_slice(values, 0);
+        world.broadcast_in_place(values, 0);
         world.barrier();
     }
     usize::from(values[words - 1] != pattern(0, words - 1))
@@ -290,7 +290,7 @@ fn broadcast(probe: &mut Probe, numbers: Range<u64>, words: usize) -> usize {
 fn allgather(probe: &mut Probe, numbers: Range<u64>, words: usize) -> usize {
     let (world, source, target) = probe.buffers();
     let (n, target) = (world.n_pes(), &mut target[..words * world.n_pes()]);
-    numbers.for_each(|_| world.allgather_slice(&source[..words], target));
+    numbers.for_each(|_| world.allgather_into(&source[..words], target));
     usize::from(target[n * words - 1] != pattern(n - 1, words - 1))
 }
 

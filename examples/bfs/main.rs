@@ -98,7 +98,7 @@ struct Graph {
 impl Graph {
     fn new(world: &Team, edges: &Edges) -> symheap::Result<Self> {
         let (vertices, mut arcs) = (Distribution::cyclic(world, edges.vertices), Vec::new());
-        world.mailbox::<[u32; 2]>()?.exchange(
+        world.alloc_mailbox::<[u32; 2]>()?.exchange(
             |outbox| {
                 for [from, to] in edges.share.iter().flat_map(|&[a, b]| [[a, b], [b, a]]) {
                     let (owner, offset) = vertices.locate(from as usize);
@@ -131,7 +131,7 @@ impl Graph {
 
     /// Sets the level of each of this PE's vertices that can be reached, and returns the deepest.
     fn search(&self, world: &Team, root: u32, levels: &mut [u32]) -> symheap::Result<u32> {
-        let (mut mailbox, mut frontier) = (world.mailbox::<u32>()?, Vec::new());
+        let (mut mailbox, mut frontier) = (world.alloc_mailbox::<u32>()?, Vec::new());
         let (owner, offset) = self.vertices.locate(root as usize);
         if owner == world.my_pe() {
             levels[offset] = 0;

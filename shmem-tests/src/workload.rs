@@ -84,17 +84,17 @@ fn collectives(team: &Team, len: usize) {
     let of = |pe| words(0, len, pe, 0);
 
     let mut values = of(me);
-    team.broadcast_slice(&mut values, n - 1);
+    team.broadcast_in_place(&mut values, n - 1);
     assert!(values == of(n - 1), "broadcast of {len}");
 
     let mut values = of(me);
-    team.reduce_slice(&mut values, Sum);
+    team.reduce_in_place(&mut values, Sum);
     let ranks = ((n * (n - 1) / 2) as u64) << 48;
     let sums = of(0).into_iter().map(|word| word * n as u64 + ranks);
     assert!(values.into_iter().eq(sums), "reduction of {len}");
 
     let mut all = vec![0; n * len];
-    team.allgather_slice(&of(me), &mut all);
+    team.allgather_into(&of(me), &mut all);
     assert!(all.chunks(len).eq((0..n).map(of)), "allgather of {len}");
 
     let parts: Vec<_> = (0..n).flat_map(|to| words(0, len, me, to)).collect();
@@ -133,7 +133,7 @@ fn mailbox(team: &Team) {
     let n = team.n_pes();
     // By sender: the next question and the next reply.
     let mut due = vec![[0; 2]; n];
-    team.mailbox::<[u64; 2]>().unwrap().exchange(
+    team.alloc_mailbox::<[u64; 2]>().unwrap().exchange(
         |outbox| {
             for number in 0..ITEMS {
                 (0..n).for_each(|pe| outbox.push(pe, [0, number]));

@@ -15,14 +15,14 @@ fn floating_point_sums_have_the_same_bits_on_every_member_and_in_every_run() {
                 .map(|_| (random.f64() - 0.5) * 10f64.powi(random.i32(-8..8)))
                 .collect();
             let mut symmetric = world.alloc_slice_from(&private).unwrap();
-            world.reduce_slice(&mut private, Sum);
+            world.reduce_in_place(&mut private, Sum);
             symmetric.reduce(Sum);
             private.extend(symmetric.local().to_vec());
             bits = (private.iter()).fold(bits, |bits, x| bits.wrapping_mul(31) ^ x.to_bits());
         }
         // Which of two zeros is the minimum depends on the order alone.
         let mut zeros = [[0.0, -0.0][world.my_pe() % 2]; 100];
-        world.reduce_slice(&mut zeros, Min);
+        world.reduce_in_place(&mut zeros, Min);
         bits ^= f64::to_bits(zeros[99]);
         assert_eq!(world.allgather(bits), vec![bits; world.n_pes()]);
         println!("bits {bits:x}");
@@ -46,10 +46,10 @@ fn scratch_memory_does_not_grow_with_the_data() {
         let first = |a, _| a;
         let mut all = |len: usize| {
             let data = &mut data[..len];
-            world.reduce_slice(data, first);
-            world.reduce_slice_to(data, first, 1);
-            world.exclusive_scan_slice(data, first);
-            world.broadcast_slice(data, 2);
+            world.reduce_in_place(data, first);
+            world.reduce_to_in_place(data, first, 1);
+            world.exclusive_scan_in_place(data, first);
+            world.broadcast_in_place(data, 2);
             world.allgather_in_place(data);
             world.all_to_all_in_place(data);
             memory_status("VmHWM")
@@ -84,6 +84,18 @@ fn a_split_barrier_ends_once_all_have_arrived_even_if_no_other_waits() {
 }
 
 #[test]
+fn a_split_barrier_sends_messages_by_the_logarithm_of_the_hosts() {
+    Job::new().pes([16]).layouts([Layout::Fabric]).run(|world| {
+        const CALLS: usize = 50;
+        let before = symheap::__private::fabric_counts().messages;
+        (0..CALLS).for_each(|_| world.arrive().wait());
+        let sent = symheap::__private::fabric_counts().messages - before;
+        // Four letters and four notices a call, and now and then an acknowledgement.
+        assert!(sent < 12 * CALLS, "{sent} messages");
+    });
+}
+
+#[test]
 fn teams_run_collectives_at_once_from_different_threads() {
     Job::new().pes([5]).run(|world| {
         let me = world.my_pe();
@@ -93,7 +105,7 @@ fn teams_run_collectives_at_once_from_different_threads() {
                 scope.spawn(move || {
                     for turn in 0..30 {
                         let mut values = vec![turn; [1, 300, 9000][turn % 3]];
-                        team.reduce_slice(&mut values, Sum);
+                        team.reduce_in_place(&mut values, Sum);
                         assert!(values.iter().all(|&sum| sum == turn * team.n_pes()));
                         drop(team.arrive());
                     }
@@ -114,12 +126,12 @@ fn bad_arguments_panic_with_the_values_and_leave_the_team_usable() {
         assert_panics!(world.scatter(&two, 3), bad_root);
 
         assert_panics!(world.reduce_into(&two, &mut five, Sum), "has 5", "needs 2");
-        assert_panics!(world.allgather_slice(&two, &mut five), "has 5", "needs 6");
+        assert_panics!(world.allgather_into(&two, &mut five), "has 5", "needs 6");
         assert_panics!(world.allgather_in_place(&mut five), "5 elements", "3 PEs");
         assert_panics!(world.all_to_all(&two, &mut five), "has 5", "needs 2");
         assert_panics!(world.all_to_all_in_place(&mut five), "5 elements", "3 PEs");
         let me = world.my_pe();
-        assert_panics!(world.gather_slice(&two, &mut five, me), "has 5", "needs 6");
+        assert_panics!(world.gather_into(&two, &mut five, me), "has 5", "needs 6");
         assert_panics!(world.scatter(&two, me), "source has 2", "needs 3");
 
         let varying = |counts: &[usize]| (counts.to_vec(), five);
@@ -181,13 +193,13 @@ fn members_that_call_different_collectives_end_the_job_naming_both_lines() {
 #[test]
 fn members_that_differ_in_root_length_or_operator_end_the_job() {
     clash(
-        |world| world.broadcast_slice(&mut [0u8; 9000], 0),
-        |world| world.broadcast_slice(&mut [0u8; 9000], 2),
+        |world| world.broadcast_in_place(&mut [0u8; 9000], 0),
+        |world| world.broadcast_in_place(&mut [0u8; 9000], 2),
         &["root 0", "root 2"],
     );
     clash(
-        |world| world.scan_slice(&mut [0u8; 9000], Sum),
-        |world| world.scan_slice(&mut [0u8; 0], Sum),
+        |world| world.scan_in_place(&mut [0u8; 9000], Sum),
+        |world| world.scan_in_place(&mut [0u8; 0], Sum),
         &["bytes 9000", "bytes 0"],
     );
     clash(
@@ -236,7 +248,7 @@ fn a_forgotten_arrival_ends_the_job_at_the_teams_next_collective() {
 fn a_panic_that_is_caught_around_an_operator_or_an_arrival_still_ends_the_job() {
     let reduce = |world: &World| {
         let failing = |_: u8, _: u8| panic!("bad operator");
-        let call = || world.reduce_slice(&mut [0; 50_000], failing);
+        let call = || world.reduce_in_place(&mut [0; 50_000], failing);
         let _ = catch_unwind(AssertUnwindSafe(call));
     };
     clash(reduce, reduce, &["bad operator", "panicked inside reduce"]);

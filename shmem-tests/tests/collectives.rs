@@ -52,26 +52,26 @@ fn broadcasts_reductions_and_scans(team: &Team, room: &mut Room, len: usize, roo
     let (mine, total) = (items(me, len), sums(n, len));
 
     let (values, _) = room.with(&mine, 0);
-    team.broadcast_slice(values, root);
+    team.broadcast_in_place(values, root);
     same(values, &items(root, len));
 
     let (source, destination) = room.with(&mine, len);
     team.reduce_into(source, destination, Sum);
     same(destination, &total);
     same(source, &mine);
-    team.reduce_slice(source, Sum);
+    team.reduce_in_place(source, Sum);
     same(source, &total);
 
     let (values, _) = room.with(&mine, 0);
-    team.reduce_slice_to(values, Sum, root);
+    team.reduce_to_in_place(values, Sum, root);
     same(values, if me == root { &total } else { &mine });
 
     let (values, _) = room.with(&mine, 0);
-    team.scan_slice(values, Sum);
+    team.scan_in_place(values, Sum);
     same(values, &sums(me + 1, len));
 
     let (values, _) = room.with(&mine, 0);
-    team.exclusive_scan_slice(values, u32::wrapping_add);
+    team.exclusive_scan_in_place(values, u32::wrapping_add);
     same(values, &sums(me, len));
 }
 
@@ -86,21 +86,21 @@ fn gathers_and_scatters(team: &Team, room: &mut Room, len: usize, root: usize) {
 
         let (source, destination) = room.with(&mine, all.len());
         match equal {
-            true => team.allgather_slice(source, destination),
+            true => team.allgather_into(source, destination),
             false => team.allgather_varying(source, destination, &counts),
         }
         same(destination, &all);
 
         let (source, destination) = room.with(&mine, at_root.len());
         match equal {
-            true => team.gather_slice(source, destination, root),
+            true => team.gather_into(source, destination, root),
             false => team.gather_varying(source, destination, &counts, root),
         }
         same(destination, at_root);
 
         let (source, destination) = room.with(at_root, mine.len());
         match equal {
-            true => team.scatter_slice(source, destination, root),
+            true => team.scatter_into(source, destination, root),
             false => team.scatter_varying(source, destination, &counts, root),
         }
         same(destination, &mine);
@@ -108,6 +108,14 @@ fn gathers_and_scatters(team: &Team, room: &mut Room, len: usize, root: usize) {
         if equal {
             let (_, values) = room.with(&[], all.len());
             values[me * len..][..len].copy_from_slice(&mine);
+            let before = values.to_vec();
+            team.gather_in_place(values, root);
+            same(values, if me == root { &all } else { &before });
+            if me != root {
+                values.fill(0);
+            }
+            team.scatter_in_place(values, root);
+            same(&values[me * len..][..len], &mine);
             team.allgather_in_place(values);
             same(values, &all);
         }
@@ -204,7 +212,7 @@ fn odd_types(team: &Team) {
     assert!(team.scan(page, larger).0 == page.0);
 
     let mut triples = vec![[me, 7, !me]; 5000];
-    team.reduce_slice(&mut triples, |a: [u8; 3], b: [u8; 3]| a.max(b));
+    team.reduce_in_place(&mut triples, |a: [u8; 3], b: [u8; 3]| a.max(b));
     assert!(triples == vec![[n as u8 - 1, 7, !(n as u8 - 1)]; 5000]);
 
     team.reduce((), |(), ()| ());
@@ -233,6 +241,15 @@ fn symmetric_slices(team: &Team, len: usize) {
     check(&|slice| slice.broadcast(n / 2), &items(n / 2, n * len));
     check(&|slice| slice.reduce(Sum), &sums(n, n * len));
     check(&|slice| slice.scan(Sum), &sums(me + 1, n * len));
+    let (root, own) = (n / 2, items(me, n * len));
+    let gathered = joined(&|rank| rank);
+    check(
+        &|slice| slice.gather(root),
+        if me == root { &gathered } else { &own },
+    );
+    let (mut scattered, part) = (own, me * len..(me + 1) * len);
+    scattered[part.clone()].copy_from_slice(&items(root, n * len)[part]);
+    check(&|slice| slice.scatter(root), &scattered);
     check(&|slice| slice.allgather(), &joined(&|rank| rank));
     check(&|slice| slice.all_to_all(), &joined(&|_| me));
 }

@@ -137,16 +137,6 @@ fn a_view_that_is_kept_across_finalisation_works_only_within_a_host() {
     });
 }
 
-fn own_descriptors() -> impl Iterator<Item = (i32, String)> {
-    let entries = std::fs::read_dir("/proc/self/fd").unwrap();
-    entries.filter_map(|entry| {
-        let entry = entry.ok()?;
-        let target = std::fs::read_link(entry.path()).ok()?;
-        let number = entry.file_name().to_str()?.parse().ok()?;
-        Some((number, target.to_str()?.into()))
-    })
-}
-
 /// The addresses at which this very process accepts connections.
 fn own_ports() -> Vec<SocketAddr> {
     let address = |(fd, _)| {
@@ -159,7 +149,7 @@ fn own_ports() -> Vec<SocketAddr> {
         let socket = TcpListener::from(socket.try_clone_to_owned().unwrap());
         socket.local_addr().ok()
     };
-    own_descriptors().filter_map(address).collect()
+    shmem_tests::open_files().filter_map(address).collect()
 }
 
 #[test]
@@ -203,7 +193,8 @@ fn another_user_cannot_open_the_heap() {
         return writeln!(std::io::stderr(), "{notice}").unwrap();
     }
     Job::new().pes([2]).run(|_| {
-        let heap = own_descriptors().find(|(_, target)| target.starts_with("/memfd:symheap"));
+        let heap =
+            shmem_tests::open_files().find(|(_, target)| target.starts_with("/memfd:symheap"));
         // The file may be closed by now, but each mapping of it has a name too.
         let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
         let mapping = maps.lines().find(|line| line.contains("/memfd:symheap"));

@@ -149,6 +149,27 @@ fn atomic_batches_are_exact_and_return_old_values_in_order() {
 }
 
 #[test]
+fn operands_may_start_to_differ_anywhere_in_a_batch_on_blocks_of_any_size() {
+    Job::new().run(|world| {
+        let n = world.n_pes();
+        for (len, alike) in [(64 * n, 1), (64 * n - 1, 5000), (65 * n, 40_000)] {
+            let spread = Distribution::block(world, len);
+            let sums = world.alloc_slice(spread.max_local_len()).unwrap();
+            let operand = |count: usize| if count < alike { 3 } else { count };
+            let items = (0..50_000).map(|count| (count * 7 % len, operand(count)));
+            // The filter hides the number of items.
+            sums.global(spread)
+                .apply(Sum, items.clone().filter(|_| true));
+            world.barrier();
+            let (mut expected, mut found) = (vec![0; len], vec![0; len]);
+            items.for_each(|(index, operand)| expected[index] += n * operand);
+            sums.global(spread).gather(0..len, &mut found);
+            assert_eq!(found, expected);
+        }
+    });
+}
+
+#[test]
 fn a_batch_reaches_offsets_beyond_32_bits() {
     let job = Job::new().pes([2]).env("SHMEM_SYMMETRIC_SIZE", "5G");
     job.run(|world| {
@@ -252,7 +273,7 @@ fn numbered(
 #[test]
 fn each_item_is_handled_once_and_in_order_whoever_sends() {
     Job::new().pes([1, 2, 5]).run(|world| {
-        let mut mailbox = world.mailbox().unwrap();
+        let mut mailbox = world.alloc_mailbox().unwrap();
         numbered(world, &mut mailbox, |_, _| 0);
         numbered(world, &mut mailbox, |_, _| 100_000);
         numbered(
@@ -274,11 +295,13 @@ fn each_item_is_handled_once_and_in_order_whoever_sends() {
         let reversed = world
             .split(world.my_pe() % 2, world.n_pes() - world.my_pe())
             .unwrap();
-        numbered(&reversed, &mut reversed.mailbox().unwrap(), |from, _| {
-            5000 * from as u32
-        });
+        numbered(
+            &reversed,
+            &mut reversed.alloc_mailbox().unwrap(),
+            |from, _| 5000 * from as u32,
+        );
 
-        let (mut large, mut handled) = (world.mailbox::<[u64; 10_000]>().unwrap(), 0);
+        let (mut large, mut handled) = (world.alloc_mailbox::<[u64; 10_000]>().unwrap(), 0);
         large.exchange(
             |outbox| (0..20).for_each(|_| outbox.push(0, [world.my_pe() as u64; 10_000])),
             |item, sender, _| handled += usize::from(item == [sender as u64; 10_000]),
@@ -293,7 +316,7 @@ fn a_team_of_more_than_64_members_exchanges() {
         .pes([67])
         .layouts([Layout::OneHost])
         .run(|world| {
-            numbered(world, &mut world.mailbox().unwrap(), |from, to| {
+            numbered(world, &mut world.alloc_mailbox().unwrap(), |from, to| {
                 (from + to) as u32 % 5
             });
         });
@@ -303,7 +326,7 @@ fn a_team_of_more_than_64_members_exchanges() {
 fn an_exchange_ends_only_when_handlers_have_stopped_pushing() {
     Job::new().pes([1, 3, 5]).run(|world| {
         let (me, n) = (world.my_pe(), world.n_pes());
-        let mut mailbox = world.mailbox::<u64>().unwrap();
+        let mut mailbox = world.alloc_mailbox::<u64>().unwrap();
         let mut random = fastrand::Rng::with_seed(me as u64);
 
         // One item is in the whole job at a time, and each member is idle nearly always.
@@ -352,8 +375,8 @@ fn memory_stays_bounded_when_handlers_forward_to_a_slow_member() {
     Job::new().run(|world| {
         const ITEMS: usize = 100_000;
         let (me, mut handled) = (world.my_pe(), 0);
-        let mut mailbox = world.mailbox::<[u64; 128]>().unwrap();
-        numbered(world, &mut world.mailbox().unwrap(), |_, _| 1);
+        let mut mailbox = world.alloc_mailbox::<[u64; 128]>().unwrap();
+        numbered(world, &mut world.alloc_mailbox().unwrap(), |_, _| 1);
         let before = memory_status("VmHWM");
         mailbox.exchange(
             |outbox| (0..if me == 0 { ITEMS } else { 0 }).for_each(|_| outbox.push(1, [1; 128])),
@@ -400,7 +423,7 @@ fn a_long_batch_takes_no_more_memory_than_a_short_one() {
 #[test]
 fn a_handler_that_panics_ends_the_job_with_its_message() {
     let outcomes = Job::new().run_failing(|world| {
-        let mut mailbox = world.mailbox::<u8>().unwrap();
+        let mut mailbox = world.alloc_mailbox::<u8>().unwrap();
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             mailbox.exchange(
                 |outbox| outbox.push(1, 7),
@@ -419,7 +442,7 @@ fn misuse_of_a_mailbox_ends_the_job_with_the_cause() {
     let job = Job::new().pes([2]);
     let outcomes = job.run_failing(|world| {
         world
-            .mailbox::<u8>()
+            .alloc_mailbox::<u8>()
             .unwrap()
             .exchange(|outbox| outbox.push(2, 0), |_, _, _| {});
     });
@@ -429,14 +452,17 @@ fn misuse_of_a_mailbox_ends_the_job_with_the_cause() {
     );
 
     let outcomes = job.run_failing(|world| {
-        let mut both = [world.mailbox::<u8>().unwrap(), world.mailbox().unwrap()];
+        let mut both = [
+            world.alloc_mailbox::<u8>().unwrap(),
+            world.alloc_mailbox().unwrap(),
+        ];
         both[world.my_pe()].exchange(|_| {}, |_, _, _| {});
     });
     assert_all_mention(&outcomes, &["disagree", "mailbox's exchange"]);
 
     let outcomes = job.run_failing(|world| {
         world
-            .mailbox::<u8>()
+            .alloc_mailbox::<u8>()
             .unwrap()
             .exchange(|_| world.barrier(), |_, _, _| {});
     });

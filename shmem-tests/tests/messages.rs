@@ -170,6 +170,27 @@ fn messages_arrive_where_the_kernel_forbids_copies_between_processes() {
 }
 
 #[test]
+fn a_blocking_receive_does_not_pass_an_earlier_receive_or_message() {
+    Job::new().run(|world| {
+        let (_, next, before) = ring(world);
+        for turn in 0..300 {
+            let (mut first, mut rest) = ([0], [0]);
+            scope(|scope| {
+                world.recv_nb(scope, Match::pe(before).tag(0), &mut first);
+                for (tag, value) in [(0, 0), (1, 1), (0, 2), (1, 3), (0, 4)] {
+                    world.send(To::pe(next).tag(tag), &[5 * turn + value]);
+                }
+                for (tag, value) in [(0, 2), (1, 1), (1, 3), (0, 4)] {
+                    world.recv(Match::pe(before).tag(tag), &mut rest).unwrap();
+                    assert_eq!(rest, [5 * turn + value]);
+                }
+            });
+            assert_eq!(first, [5 * turn]);
+        }
+    });
+}
+
+#[test]
 fn pending_receives_through_windows_take_bounded_memory() {
     const MESSAGES: usize = 300;
     let job = Job::new().pes([2, 3]).layouts([Layout::OneHost]);
@@ -350,7 +371,7 @@ fn lists_are_gathered_and_scattered_across_different_cuts() {
                 world.send_vectored_nb(scope, next, &parts);
                 let (status, back) = receive.wait().unwrap();
                 assert!(status.len == len && back.concat()[..len] == expected);
-                let status = world.recv_vectored(before, &mut [&mut blocking.0, &mut blocking.1]);
+                let status = world.recv_vectored(before, [&mut blocking.0[..], &mut blocking.1]);
                 assert_eq!(status.unwrap().len, len);
             });
             for (head, tail) in got {

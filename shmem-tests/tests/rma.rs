@@ -156,7 +156,7 @@ fn strided_and_block_strided_transfers_match_a_loop() {
                 .slice(2..)
                 .blocks(block, stride)
                 .local_stride(local_stride);
-            let source: Vec<u32> = (1..).take(count * local_stride).collect();
+            let source: Vec<u32> = (1..).take(count * local_stride + 1).collect();
             let (mut expected, mut spaced) = (vec![0; array.len()], vec![0; source.len()]);
             for (i, j) in (0..count).flat_map(|i| (0..block).map(move |j| (i, j))) {
                 expected[2 + i * stride + j] = source[i * local_stride + j];

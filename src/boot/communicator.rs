@@ -22,7 +22,7 @@ pub(crate) struct OverMpi {
 }
 
 // SAFETY: Open MPI's handles are pointers, but to nothing that belongs to a thread, and
-// `allgather` checks that the calling thread may use MPI.
+// each method checks that the calling thread may use MPI.
 unsafe impl Send for OverMpi {}
 
 impl OverMpi {
@@ -35,6 +35,11 @@ impl OverMpi {
             size: communicator.size() as usize,
             thread: (!any_thread).then(|| thread::current().id()),
         })
+    }
+
+    fn may_call(&self) -> bool {
+        self.thread
+            .is_none_or(|thread| thread == thread::current().id())
     }
 }
 
@@ -90,10 +95,7 @@ impl Launcher for OverMpi {
         if environment::is_finalized() {
             return Err(error!(Launch, "MPI has been finalized before symheap"));
         }
-        if self
-            .thread
-            .is_some_and(|thread| thread != thread::current().id())
-        {
+        if !self.may_call() {
             return Err(error!(
                 Launch,
                 "this thread may not call MPI; finalize symheap on the thread that started it"
@@ -121,7 +123,7 @@ impl Launcher for OverMpi {
     fn finish(&mut self) {}
 
     fn abort(&mut self, status: i32) {
-        if !environment::is_finalized() {
+        if self.may_call() && !environment::is_finalized() {
             let_output_drain();
             SimpleCommunicator::world().abort(status);
         }

@@ -65,18 +65,22 @@ pub(crate) use with_type;
 /// A type that has atomic operations.
 pub trait Scalar: Pod + PartialEq + Debug + Send + Sync {
     /// Its name on the wire.
+    #[doc(hidden)]
     const TYPE: Datatype;
 
     /// The value that `op` leaves. An operation that the type lacks leaves `self`.
+    #[doc(hidden)]
     fn combine(self, op: Op, operand: Self, compare: Self) -> Self;
 
     /// What to add in order to subtract `self`.
+    #[doc(hidden)]
     fn negated(self) -> Self;
 
     /// Applies `op` and returns the value from before, or anything if `fetch` is false.
     ///
     /// # Safety
     /// `at` is writable, and aligned to the size of the type.
+    #[doc(hidden)]
     unsafe fn apply(at: *mut u8, op: Op, operand: Self, compare: Self, fetch: bool) -> Self;
 }
 

@@ -53,6 +53,9 @@ pub(super) unsafe fn buffer_at<'env, T: Pod>(place: *mut [u8]) -> &'env mut [T] 
 /// [`Mismatch`](crate::ErrorKind::Mismatch). It then stays queued, and the buffer is untouched.
 impl Team {
     /// Waits for a message, and puts it at the start of `into`.
+    ///
+    /// # Errors
+    /// If the message is too long, or no whole number of elements. It then stays queued.
     #[inline]
     #[track_caller]
     pub fn recv<T: Pod>(&self, from: impl Into<Match>, into: &mut [T]) -> Result<Status> {
@@ -111,12 +114,16 @@ impl Team {
     }
 
     /// Waits for a message, and fills `parts` with it in turn, by way of one more copy.
+    ///
+    /// # Errors
+    /// As for [`recv`](Self::recv).
     #[track_caller]
-    pub fn recv_vectored<T: Pod>(
+    pub fn recv_vectored<'a, T: Pod>(
         &self,
         from: impl Into<Match>,
-        parts: &mut [&mut [T]],
+        parts: impl IntoIterator<Item = &'a mut [T]>,
     ) -> Result<Status> {
+        let parts: Vec<_> = parts.into_iter().collect();
         let mut packed = bytemuck::zeroed_vec(parts.iter().map(|part| part.len()).sum());
         let status = self.recv::<T>(from, &mut packed)?;
         let mut rest = &packed[..status.len];
@@ -169,6 +176,9 @@ impl Team {
     /// Waits for a message, and describes it in elements of `T` without receiving it.
     ///
     /// Another thread that receives with the same team may take it first.
+    ///
+    /// # Errors
+    /// If the message is no whole number of elements.
     #[track_caller]
     pub fn probe<T: Pod>(&self, from: impl Into<Match>) -> Result<Status> {
         let (from, unit, mut found) = (from.into().resolve(self), unit::<T>(), None);
@@ -186,6 +196,9 @@ impl Team {
     }
 
     /// Makes progress, and describes the message that a receive would take now, if there is one.
+    ///
+    /// # Errors
+    /// As for [`probe`](Self::probe).
     #[track_caller]
     pub fn try_probe<T: Pod>(&self, from: impl Into<Match>) -> Result<Option<Status>> {
         let (from, mut found) = (from.into().resolve(self), None);
@@ -264,6 +277,9 @@ impl<B> Receive<'_, B> {
     }
 
     /// Waits for the message, and returns its description and the whole buffer.
+    ///
+    /// # Errors
+    /// As for [`Team::recv`]. The buffer, untouched, is then the caller's again when the scope ends.
     pub fn wait(self) -> Result<(Status, B)> {
         let (status, buffer) = self.end();
         Ok((status.expect("only its handle cancels a receive")?, buffer))
@@ -271,6 +287,9 @@ impl<B> Receive<'_, B> {
 
     /// Withdraws the receive, and returns the buffer. If a message has matched it already, this
     /// waits for that message and describes it, so none is lost.
+    ///
+    /// # Errors
+    /// As for [`wait`](Self::wait).
     pub fn cancel(self) -> Result<(Option<Status>, B)> {
         self.entry.cancel();
         let (status, buffer) = self.end();

@@ -47,14 +47,9 @@ impl Team {
         self.send_bytes(to.into(), &gathered(parts));
     }
 
-    /// Starts to send `parts`, end to end, as one message.
+    /// Starts to send `parts`, end to end, as one message. They are copied together first.
     #[track_caller]
-    pub fn send_vectored_nb<'env, T: Pod>(
-        &self,
-        scope: &Scope<'env>,
-        to: impl Into<To>,
-        parts: &[&'env [T]],
-    ) {
+    pub fn send_vectored_nb<T: Pod>(&self, scope: &Scope<'_>, to: impl Into<To>, parts: &[&[T]]) {
         self.start_send(scope, to.into(), &[], Extra::Gathered(gathered(parts)));
     }
 

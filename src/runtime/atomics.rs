@@ -27,10 +27,7 @@ impl World {
     /// # Ok::<(), symheap::Error>(())
     /// ```
     pub fn supports_atomic<T: Atomic>(&self, op: impl AtomicOp<T>) -> bool {
-        fn of<T: Atomic, O: AtomicOp<T>>(_: O) -> bool {
-            supports::<T>(O::OP)
-        }
-        of(op)
+        supports::<T>(op.parts().0)
     }
 }
 

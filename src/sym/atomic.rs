@@ -52,53 +52,51 @@ macro_rules! named {
 /// thread's earlier puts to that PE.
 ///
 /// One that returns nothing does not wait, and between hosts shares a message with many others.
+///
+/// # Panics
+/// If a complex number is not aligned to its size, or the job
+/// [lacks the operation](crate::World::supports_atomic).
 impl<T: Atomic> Remote<'_, T> {
     /// Applies any [operator](crate::op), without waiting.
     #[inline(always)]
     #[track_caller]
-    pub fn apply<O: AtomicOp<T>>(self, op: O, operand: T) {
+    pub fn apply(self, op: impl AtomicOp<T>, operand: T) {
+        let (op, compare) = op.parts();
         let Place {
             peer, offset, ctx, ..
         } = self.place.for_atomics::<T>();
         // SAFETY: a view is valid, and its alignment was just checked.
-        unsafe { peer.apply(ctx, offset, O::OP, operand, op.compare()) }
+        unsafe { peer.apply(ctx, offset, op, operand, compare) }
     }
 
     /// Applies any [operator](crate::op), and returns the value from before.
     #[inline(always)]
     #[track_caller]
-    pub fn fetch_apply<O: AtomicOp<T>>(self, op: O, operand: T) -> T {
+    pub fn fetch_apply(self, op: impl AtomicOp<T>, operand: T) -> T {
+        let (op, compare) = op.parts();
         let Place {
             peer, offset, ctx, ..
         } = self.place.for_atomics::<T>();
         // SAFETY: as in `apply`.
-        unsafe { peer.fetch(ctx, offset, O::OP, operand, op.compare()) }
+        unsafe { peer.fetch(ctx, offset, op, operand, compare) }
     }
 
     /// Starts to apply any [operator](crate::op). The value from before is in `old` when the scope ends.
     #[inline(always)]
     #[track_caller]
-    pub fn fetch_apply_nb<'env, O: AtomicOp<T>>(
+    pub fn fetch_apply_nb<'env>(
         self,
         scope: &Scope<'env>,
-        op: O,
+        op: impl AtomicOp<T>,
         operand: T,
         old: &'env mut T,
     ) {
+        let (op, compare) = op.parts();
         let Place {
             peer, offset, ctx, ..
         } = self.place.for_atomics::<T>();
         // SAFETY: as in `apply`; the scope waits before the borrow ends.
-        unsafe {
-            peer.fetch_nb(
-                ctx,
-                offset,
-                O::OP,
-                [operand, op.compare()],
-                old,
-                Some(&scope.done),
-            )
-        }
+        unsafe { peer.fetch_nb(ctx, offset, op, [operand, compare], old, Some(&scope.done)) }
     }
 
     /// Reads the value.
@@ -237,9 +235,9 @@ impl<T: Atomic> RemoteSlice<'_, T> {
     /// `old` is null, or has room for the range until `done`.
     #[inline]
     #[track_caller]
-    unsafe fn start<O: AtomicOp<T>>(
+    unsafe fn start(
         self,
-        op: O,
+        op: impl AtomicOp<T>,
         operands: &[T],
         old: *mut T,
         done: Option<&Completion>,
@@ -248,12 +246,13 @@ impl<T: Atomic> RemoteSlice<'_, T> {
         let Place {
             peer, offset, ctx, ..
         } = self.place.for_atomics::<T>();
+        let (op, compare) = op.parts();
         let batch = Batch {
-            op: O::OP,
+            op,
             count: self.len(),
             indices: None,
             operands: Operands::Each(operands),
-            compare: op.compare(),
+            compare,
         };
         // SAFETY: a view is valid, its alignment was just checked, and the caller vouches for `old`.
         unsafe { peer.batch(ctx, offset, &batch, old, done) }

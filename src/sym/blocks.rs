@@ -23,7 +23,8 @@ pub struct RemoteBlocks<'a, T, A: Access = ReadWrite> {
     /// These are in elements.
     block: usize,
     stride: usize,
-    local_stride: usize,
+    /// If one is given, the buffer may be longer than the blocks need.
+    local_stride: Option<usize>,
 }
 
 impl<T, A: Access> Clone for RemoteBlocks<'_, T, A> {
@@ -62,7 +63,7 @@ impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
             count,
             block,
             stride,
-            local_stride: block,
+            local_stride: None,
         }
     }
 }
@@ -96,9 +97,14 @@ impl<'a, T: Pod, A: Access> RemoteBlocks<'a, T, A> {
     pub fn local_stride(self, stride: usize) -> Self {
         check_spacing(self.block, stride);
         Self {
-            local_stride: stride,
+            local_stride: Some(stride),
             ..self
         }
+    }
+
+    #[inline]
+    fn spacing(self) -> usize {
+        self.local_stride.unwrap_or(self.block)
     }
 
     /// The blocks, once a buffer of this length is known to match them.
@@ -106,12 +112,12 @@ impl<'a, T: Pod, A: Access> RemoteBlocks<'a, T, A> {
     #[track_caller]
     fn each(self, buffer: usize) -> impl Iterator<Item = RemoteSlice<'a, T, A>> {
         let needed = self.count.checked_sub(1).map_or(0, |last| {
-            last.saturating_mul(self.local_stride)
+            last.saturating_mul(self.spacing())
                 .saturating_add(self.block)
         });
         check_len(
             needed,
-            if self.local_stride > self.block {
+            if self.local_stride.is_some() {
                 buffer.min(needed)
             } else {
                 buffer
@@ -135,9 +141,7 @@ impl<'a, T: Pod, A: Access> RemoteBlocks<'a, T, A> {
     #[inline]
     #[track_caller]
     pub fn get_nb<'env>(self, scope: &Scope<'env>, into: &'env mut [T]) {
-        let pairs = self
-            .each(into.len())
-            .zip(into.chunks_mut(self.local_stride));
+        let pairs = self.each(into.len()).zip(into.chunks_mut(self.spacing()));
         if self.block == 1 {
             pairs.for_each(|(block, local)| block.at(0).get_nb(scope, &mut local[0]));
         } else {
@@ -171,9 +175,7 @@ impl<T: Pod> RemoteBlocks<'_, T> {
     #[inline]
     #[track_caller]
     pub fn put_nb<'env>(self, scope: &Scope<'env>, values: &'env [T]) {
-        let pairs = self
-            .each(values.len())
-            .zip(values.chunks(self.local_stride));
+        let pairs = self.each(values.len()).zip(values.chunks(self.spacing()));
         if self.block == 1 {
             pairs.for_each(|(block, local)| block.at(0).put(local[0]));
         } else {

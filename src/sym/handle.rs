@@ -32,10 +32,13 @@ pub struct SymSlice<T> {
 /// Allocation. Every call is collective and returns once all members' copies are initialised.
 /// Objects are aligned to at least 64 bytes.
 ///
-/// If the members ask for different sizes or alignments, or no range is free on all of them, each
-/// gets the same error, and the team can go on.
+/// Each has the errors of [`alloc`](Self::alloc).
 impl Team {
     /// Allocates one value on each member, which may each give their own.
+    ///
+    /// # Errors
+    /// If the members ask for different sizes or alignments, or no range is free on all of them.
+    /// Each gets the same error, and the team can go on. The same goes for every `alloc_` method.
     #[track_caller]
     pub fn alloc<T: Pod>(&self, value: T) -> Result<SymBox<T>> {
         let object = self.alloc_slice_from(std::slice::from_ref(&value))?.object;
@@ -83,7 +86,8 @@ impl Team {
         self.slice_of(Demand::of::<T>(values.len(), Contents::Written(&write)))
     }
 
-    /// Allocates `len` elements, of which element `i` is `element(i)`. A panic there ends the job.
+    /// Allocates `len` elements, of which element `i` is `element(i)`. A panic there ends the job,
+    /// and so does a collective of this team.
     #[track_caller]
     pub fn alloc_slice_with<T: Pod>(
         &self,
@@ -196,7 +200,8 @@ impl<T: Pod> SymBox<T> {
         Remote::new(self.object.on(pe))
     }
 
-    /// The address of this PE's copy.
+    /// The address of this PE's copy. A reference made from it has the conditions of
+    /// [`local_mut`](Self::local_mut).
     #[inline]
     pub fn as_ptr(&self) -> *mut T {
         self.object.address().cast()
@@ -214,7 +219,8 @@ impl<T: Pod> SymSlice<T> {
         RemoteSlice::new(self.object.on(pe), self.len)
     }
 
-    /// The address of this PE's copy.
+    /// The address of this PE's copy, until it is resized. A reference made from it has the
+    /// conditions of [`local_mut`](Self::local_mut).
     #[inline]
     pub fn as_ptr(&self) -> *mut [T] {
         std::ptr::slice_from_raw_parts_mut(self.object.address().cast(), self.len)

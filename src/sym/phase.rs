@@ -69,7 +69,7 @@ mod sealed {
 use sealed::{MAX, Objects, Sealed};
 
 /// What a [phase](Team::phase) covers: an [`Exclusive`] or [`Shared`] loan, or a tuple of up to six
-/// loans or tuples.
+/// loans or tuples. It is sealed.
 pub trait Loan: Sealed {
     /// What the body of the phase gets.
     type View<'phase>;

@@ -10,7 +10,7 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// What a view allows: [`ReadWrite`] or [`ReadOnly`].
+/// What a view allows: [`ReadWrite`] or [`ReadOnly`]. It is sealed.
 pub trait Access: sealed::Sealed {}
 
 /// The access of a view that comes from a handle.

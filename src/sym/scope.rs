@@ -21,6 +21,9 @@ pub struct Scope<'env> {
 /// panics. Afterwards every get has its values, and every put's buffer may be changed; puts are
 /// complete only after a [`quiet`](crate::Team::quiet) or a barrier.
 ///
+/// # Panics
+/// If a [receive](crate::message) that nobody waited for has failed.
+///
 /// It also waits for the [messages](crate::message) that `body` started to send or receive. If
 /// `body` panics, receives that nothing has matched are cancelled, and sends go on from a copy.
 ///

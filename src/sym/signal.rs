@@ -29,6 +29,8 @@ impl<T: Pod> RemoteSlice<'_, T> {
     /// # Ok::<(), symheap::Error>(())
     /// ```
     ///
+    /// Both use this view's context.
+    ///
     /// # Panics
     /// If the lengths differ, or `word` is on another PE.
     #[inline]

@@ -46,13 +46,15 @@ impl fmt::Display for Cmp {
 mod sealed {
     pub trait Sealed<T>: Copy {
         /// How many values there are, unless it is one for all.
+        #[doc(hidden)]
         fn how_many(self) -> Option<usize>;
+        #[doc(hidden)]
         fn value(self, index: usize) -> Option<T>;
     }
 }
 
 /// What the elements of a range are compared with: one `T` for all, a `&[T]` with one for each, or
-/// a `&[Option<T>]` in which `None` leaves an element out.
+/// a `&[Option<T>]` in which `None` leaves an element out. It is sealed.
 pub trait Comparands<T>: sealed::Sealed<T> {}
 
 impl<T: Real> Comparands<T> for T {}

@@ -14,8 +14,8 @@ impl Job {
     /// # Panics
     /// If a run fails or hits the time limit, with the PE count, the layout and the PEs' output.
     #[track_caller]
-    pub fn run(&self, body: impl FnOnce(&World)) {
-        self.body(body, Expect::Success);
+    pub fn run(&self, body: impl FnOnce(&World)) -> Vec<Outcome> {
+        self.body(body, Expect::Success)
     }
 
     /// Runs `body` on every PE, and expects every run to fail.

@@ -172,6 +172,7 @@ impl Job {
     /// # Panics
     /// If a run hits the time limit.
     #[track_caller]
+    #[must_use = "nothing has checked how the runs ended"]
     pub fn program_outcomes(
         &self,
         path: impl AsRef<Path>,

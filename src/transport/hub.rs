@@ -1,7 +1,7 @@
 //! The state behind the transport's one lock: notes within the host, the network, and matching.
 
 use super::completion::Settling;
-use super::message::{Notice, Office};
+use super::message::{Notice, Office, Relays};
 use super::ofi::{Engine, Event, Events};
 use super::{Site, shm};
 use crate::job::{self, Pe};
@@ -10,6 +10,7 @@ pub(super) struct Hub {
     pub office: Office,
     pub wires: Wires,
     pub settling: Settling,
+    pub relays: Relays,
     /// The engine's events while they are handled, kept for their capacity.
     events: Events,
     /// The note that is being read from the inbox, kept for its capacity.
@@ -68,6 +69,7 @@ impl Hub {
                 engine,
             },
             settling: Settling::default(),
+            relays: Relays::default(),
             events: Events::default(),
             note: Vec::new(),
         }
@@ -110,7 +112,9 @@ impl Hub {
     }
 
     fn follow_network(&mut self) {
-        while let Some(engine) = &mut self.wires.engine {
+        loop {
+            self.relays.advance(&mut self.office, &mut self.wires);
+            let engine = self.wires.engine();
             self.settling.resolve(engine);
             if !engine.take_events(&mut self.events) {
                 break;

@@ -28,6 +28,9 @@ fn main() -> Result<()> {
             assert_eq!(world.my_pe(), half.rank() as usize);
             let refusal = symheap::mpi::team(&world, &everyone).err().unwrap();
             assert_eq!(refusal.kind(), ErrorKind::InvalidArgument);
+            let refusal = symheap::mpi::init(&everyone).err().unwrap();
+            assert_eq!(refusal.kind(), ErrorKind::InvalidArgument);
+            symheap::mpi::init(&half)?;
             check_team(&world, &reversed(rank % 2))?;
             println!("done: {rank} of {size}");
             return Ok(());

@@ -165,12 +165,14 @@ impl<T: Atomic, O: AtomicOp<T>, const FETCHES: bool> Action<T> for Apply<O, FETC
 
     #[inline(always)]
     unsafe fn one(self, at: *mut u8, operand: T) -> T {
+        let (op, compare) = self.0.parts();
         // SAFETY: the trait's conditions.
-        unsafe { T::apply(at, O::OP, operand, self.0.compare(), FETCHES) }
+        unsafe { T::apply(at, op, operand, compare, FETCHES) }
     }
 
     unsafe fn many(self, part: Part<T>, results: *mut T, done: &Completion) {
+        let (op, compare) = self.0.parts();
         // SAFETY: the trait's conditions.
-        unsafe { part.start(O::OP, part.operands, self.0.compare(), results, done) }
+        unsafe { part.start(op, part.operands, compare, results, done) }
     }
 }

@@ -81,7 +81,7 @@ pub(super) unsafe fn run<T: Pod, A: Action<T>>(
         .then(|| team.peers().iter().map(start).collect::<Option<Vec<_>>>())
         .flatten();
     let (len, n_pes) = (distribution.len(), distribution.n_pes());
-    // Locating an item is a third of its instructions, so the cheapest layout has loops of its own.
+    // Locating an item is much of its cost, so the cheapest layout has loops of its own.
     let by_shift = |bits: u32| move |index: usize| (index >> bits, index & ((1 << bits) - 1));
     let by_owner = move |index| distribution.place(index);
     let by_window = move |index| {

@@ -28,7 +28,7 @@ use std::fmt;
 /// let bins = Distribution::cyclic(&world, 100);
 /// let mut counts = vec![0; bins.local_len()];
 ///
-/// world.mailbox::<usize>()?.exchange(
+/// world.alloc_mailbox::<usize>()?.exchange(
 ///     |outbox| {
 ///         for bin in [7, 42, 7] {
 ///             let (owner, offset) = bins.locate(bin);
@@ -61,9 +61,9 @@ impl Team {
     /// more than 512, and always room for 8 items from each member.
     ///
     /// # Errors
-    /// As for allocation.
+    /// As for [`alloc`](Self::alloc).
     #[track_caller]
-    pub fn mailbox<T: Pod>(&self) -> Result<Mailbox<T>> {
+    pub fn alloc_mailbox<T: Pod>(&self) -> Result<Mailbox<T>> {
         const { assert!(size_of::<T>() > 0, "a mailbox's items need a size") };
         Ok(Mailbox {
             post: Post::new(self)?,

@@ -291,7 +291,8 @@ pub struct HeapStats {
 }
 
 impl Team {
-    /// The state of this PE's heap, which all its teams share. Not collective.
+    /// The state of this PE's heap, which all its teams share. Not collective, but it may read
+    /// from other PEs.
     ///
     /// An object counts as free here once every member has dropped it and then met in a barrier.
     pub fn heap_stats(&self) -> HeapStats {

@@ -26,7 +26,7 @@ impl Team {
     /// If `destination` is not as long as all sources together.
     #[inline]
     #[track_caller]
-    pub fn allgather_slice<T: Pod>(&self, source: &[T], destination: &mut [T]) {
+    pub fn allgather_into<T: Pod>(&self, source: &[T], destination: &mut [T]) {
         let total = source.len().saturating_mul(self.n_pes());
         check_len("destination", destination.len(), total);
         let parts = Parts::Equal(size_of_val(source));

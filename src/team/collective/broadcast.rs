@@ -13,7 +13,7 @@ impl Team {
     #[inline]
     #[track_caller]
     pub fn broadcast<T: Pod>(&self, mut value: T, root: usize) -> T {
-        self.broadcast_slice(std::slice::from_mut(&mut value), root);
+        self.broadcast_in_place(std::slice::from_mut(&mut value), root);
         value
     }
 
@@ -23,7 +23,7 @@ impl Team {
     /// If `root` is not a member's rank.
     #[inline]
     #[track_caller]
-    pub fn broadcast_slice<T: Pod>(&self, values: &mut [T], root: usize) {
+    pub fn broadcast_in_place<T: Pod>(&self, values: &mut [T], root: usize) {
         self.broadcast_bytes(Buffers::in_place(values), root, Origin::caller());
     }
 

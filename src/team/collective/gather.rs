@@ -11,8 +11,8 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 /// From this average length on, a part costs more to copy again than to send by itself.
 const LONG: usize = 4 << 10;
 
-/// Gather and scatter. The slice that holds all members' parts counts only on the root; the others
-/// may pass an empty one.
+/// Gather and scatter. Unless it is in place, the slice that holds all members' parts counts only on
+/// the root; the others may pass an empty one.
 ///
 /// # Panics
 /// If `root` is not a member's rank, or a slice or `counts` has the wrong length.
@@ -21,18 +21,26 @@ impl Team {
     #[track_caller]
     pub fn gather<T: Pod>(&self, value: T, root: usize) -> Option<Vec<T>> {
         let mut all = (self.my_pe() == root).then(|| vec![value; self.n_pes()]);
-        self.gather_slice(&[value], all.as_deref_mut().unwrap_or_default(), root);
+        self.gather_into(&[value], all.as_deref_mut().unwrap_or_default(), root);
         all
     }
 
     /// Joins all members' sources, which are equally long, in the root's `destination`. Collective.
     #[track_caller]
-    pub fn gather_slice<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
+    pub fn gather_into<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
         let total = source.len().saturating_mul(self.n_pes());
         self.check_at_root("destination", destination.len(), total, root);
         let parts = Parts::Equal(size_of_val(source));
         let (source, destination) = (cast_slice(source), cast_slice_mut(destination));
         self.gather_bytes(source, destination, &parts, root, Origin::caller());
+    }
+
+    /// Takes `values` as one equal part for each member, and fills in the root's from the others'
+    /// own. Collective.
+    #[track_caller]
+    pub fn gather_in_place<T: Pod>(&self, values: &mut [T], root: usize) {
+        let parts = self.equal_parts::<T>(values.len(), root);
+        self.gather_within(cast_slice_mut(values), &parts, root, Origin::caller());
     }
 
     /// Joins sources of differing lengths in the root's `destination`. All members give the same
@@ -57,18 +65,26 @@ impl Team {
     #[track_caller]
     pub fn scatter<T: Pod>(&self, values: &[T], root: usize) -> T {
         let mut value = [T::zeroed()];
-        self.scatter_slice(values, &mut value, root);
+        self.scatter_into(values, &mut value, root);
         value[0]
     }
 
     /// Divides the root's `source` equally among all members' destinations. Collective.
     #[track_caller]
-    pub fn scatter_slice<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
+    pub fn scatter_into<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
         let total = destination.len().saturating_mul(self.n_pes());
         self.check_at_root("source", source.len(), total, root);
         let parts = Parts::Equal(size_of_val(destination));
         let (source, destination) = (cast_slice(source), cast_slice_mut(destination));
         self.scatter_bytes(source, destination, &parts, root, Origin::caller());
+    }
+
+    /// Takes `values` as one equal part for each member, and fills in each member's own from the
+    /// root's. Collective.
+    #[track_caller]
+    pub fn scatter_in_place<T: Pod>(&self, values: &mut [T], root: usize) {
+        let parts = self.equal_parts::<T>(values.len(), root);
+        self.scatter_within(cast_slice_mut(values), &parts, root, Origin::caller());
     }
 
     /// Divides the root's `source` among destinations of differing lengths. All members give the
@@ -97,11 +113,37 @@ impl Team {
         }
     }
 
+    #[track_caller]
+    pub(super) fn equal_parts<T>(&self, len: usize, root: usize) -> Parts {
+        self.check_root(root);
+        Parts::Equal(self.part_of("slice", len) * size_of::<T>())
+    }
+
+    pub(super) fn gather_within(&self, all: &mut [u8], parts: &Parts, root: usize, origin: Origin) {
+        match self.my_pe() {
+            me if me == root => self.gather_bytes(&[], all, parts, root, origin),
+            me => self.gather_bytes(&all[parts.of(me)], &mut [], parts, root, origin),
+        }
+    }
+
+    pub(super) fn scatter_within(
+        &self,
+        all: &mut [u8],
+        parts: &Parts,
+        root: usize,
+        origin: Origin,
+    ) {
+        match self.my_pe() {
+            me if me == root => self.scatter_bytes(all, &mut [], parts, root, origin),
+            me => self.scatter_bytes(&[], &mut all[parts.of(me)], parts, root, origin),
+        }
+    }
+
     fn has_short_parts(&self, total: usize) -> bool {
         self.n_pes() > 3 && total <= SEGMENT && total < self.n_pes() * LONG
     }
 
-    /// The root and the lengths have been checked.
+    /// The root and the lengths have been checked. The root's source is empty if it is in place.
     pub(crate) fn gather_bytes(
         &self,
         source: &[u8],
@@ -113,9 +155,15 @@ impl Team {
         let call = parts.call([Kind::Gather, Kind::GatherVarying], root, origin);
         let (me, total) = (self.my_pe(), parts.edge(self.n_pes()));
         self.collective(call, |collective| {
+            let own = if me == root {
+                destination[parts.of(me)][..source.len()].copy_from_slice(source);
+                &destination[parts.of(me)]
+            } else {
+                source
+            };
             if total <= SMALL {
                 let all = &mut [0; SMALL][..total];
-                all[parts.of(me)].copy_from_slice(source);
+                all[parts.of(me)].copy_from_slice(own);
                 collective.share(all);
                 if me == root {
                     destination.copy_from_slice(all);
@@ -128,14 +176,14 @@ impl Team {
                     if me != root {
                         return team.send(root, source);
                     }
-                    destination[parts.of(me)].copy_from_slice(source);
+
                     for rank in (0..team.len()).filter(|&rank| rank != me) {
                         team.receive(rank, &mut destination[parts.of(rank)]);
                     }
                 });
             }
             let (staging, staged) = (Staging::new(self, parts), &mut Scratch::new(total));
-            staged[staging.mine()].copy_from_slice(source);
+            staged[staging.mine()].copy_from_slice(own);
             collective.in_levels(root, |levels| {
                 tree::gather(levels.host, staged, &staging.neighbour_edge(), levels.head);
                 if let Some(heads) = levels.heads {
@@ -148,7 +196,7 @@ impl Team {
         });
     }
 
-    /// The root and the lengths have been checked.
+    /// The root and the lengths have been checked. The root's destination is empty if it is in place.
     pub(crate) fn scatter_bytes(
         &self,
         source: &[u8],
@@ -166,7 +214,7 @@ impl Team {
                     all.copy_from_slice(source);
                 }
                 collective.share(all);
-                return destination.copy_from_slice(&all[parts.of(me)]);
+                return destination.copy_from_slice(&all[parts.of(me)][..destination.len()]);
             }
             collective.sync();
             if !self.has_short_parts(total) {
@@ -177,7 +225,7 @@ impl Team {
                     for rank in (0..team.len()).filter(|&rank| rank != me) {
                         team.send(rank, &source[parts.of(rank)]);
                     }
-                    destination.copy_from_slice(&source[parts.of(me)]);
+                    destination.copy_from_slice(&source[parts.of(me)][..destination.len()]);
                 });
             }
             let (staging, staged) = (Staging::new(self, parts), &mut Scratch::new(total));
@@ -190,7 +238,7 @@ impl Team {
                 }
                 tree::scatter(levels.host, staged, &staging.neighbour_edge(), levels.head);
             });
-            destination.copy_from_slice(&staged[staging.mine()]);
+            destination.copy_from_slice(&staged[staging.mine()][..destination.len()]);
         });
     }
 }

@@ -31,17 +31,20 @@ impl Team {
     /// ```
     #[inline]
     #[track_caller]
-    pub fn reduce<T: Pod, O: ReduceOp<T>>(&self, value: T, op: O) -> T {
+    pub fn reduce<T: Pod>(&self, value: T, op: impl ReduceOp<T>) -> T {
+        const fn code<T, O: ReduceOp<T>>(_: &O) -> u32 {
+            O::CODE
+        }
         let mut value = [value];
         if fits::<T>(1) {
-            let call = call(size_of::<T>(), size_of::<T>(), O::CODE, Origin::caller());
+            let call = call(size_of::<T>(), size_of::<T>(), code(&op), Origin::caller());
             self.collective(call, |collective| {
                 collective.round(&mut value, |ours, theirs| {
                     ours[0] = op.combine(ours[0], theirs[0]);
                 });
             });
         } else {
-            self.reduce_slice(&mut value, op);
+            self.reduce_in_place(&mut value, op);
         }
         value[0]
     }
@@ -49,11 +52,11 @@ impl Team {
     /// Replaces each element by the combination of that element of all members. Collective.
     #[inline]
     #[track_caller]
-    pub fn reduce_slice<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>) {
+    pub fn reduce_in_place<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>) {
         self.reduce_bytes(Buffers::in_place(values), &kernel(op), Origin::caller());
     }
 
-    /// Like [`reduce_slice`](Self::reduce_slice), but leaves `source` as it is. Collective.
+    /// Like [`reduce_in_place`](Self::reduce_in_place), but leaves `source` as it is. Collective.
     ///
     /// # Panics
     /// If the slices differ in length.
@@ -72,17 +75,17 @@ impl Team {
     #[inline]
     #[track_caller]
     pub fn reduce_to<T: Pod>(&self, mut value: T, op: impl ReduceOp<T>, root: usize) -> Option<T> {
-        self.reduce_slice_to(std::slice::from_mut(&mut value), op, root);
+        self.reduce_to_in_place(std::slice::from_mut(&mut value), op, root);
         (self.my_pe() == root).then_some(value)
     }
 
-    /// Like [`reduce_slice`](Self::reduce_slice), but changes only the root's slice. Collective.
+    /// Like [`reduce_in_place`](Self::reduce_in_place), but changes only the root's slice. Collective.
     ///
     /// # Panics
     /// If `root` is not a member's rank.
     #[inline]
     #[track_caller]
-    pub fn reduce_slice_to<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>, root: usize) {
+    pub fn reduce_to_in_place<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>, root: usize) {
         let values = bytemuck::cast_slice_mut(values);
         self.reduce_bytes_to(values, &kernel(op), root, Origin::caller());
     }

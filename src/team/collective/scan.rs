@@ -25,14 +25,14 @@ impl Team {
     #[inline]
     #[track_caller]
     pub fn scan<T: Pod>(&self, mut value: T, op: impl ReduceOp<T>) -> T {
-        self.scan_slice(std::slice::from_mut(&mut value), op);
+        self.scan_in_place(std::slice::from_mut(&mut value), op);
         value
     }
 
     /// Does a [`scan`](Self::scan) of each element, in place. Collective.
     #[inline]
     #[track_caller]
-    pub fn scan_slice<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>) {
+    pub fn scan_in_place<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>) {
         let buffers = Buffers::in_place(values);
         self.scan_bytes(buffers, Scan::Inclusive, &kernel(op), Origin::caller());
     }
@@ -49,7 +49,7 @@ impl Team {
     #[inline]
     #[track_caller]
     pub fn exclusive_scan<T: Pod>(&self, mut value: T, op: impl ReduceOp<T>) -> Option<T> {
-        self.exclusive_scan_slice(std::slice::from_mut(&mut value), op);
+        self.exclusive_scan_in_place(std::slice::from_mut(&mut value), op);
         (self.my_pe() > 0).then_some(value)
     }
 
@@ -57,7 +57,7 @@ impl Team {
     /// zeros, whatever the operator. Collective.
     #[inline]
     #[track_caller]
-    pub fn exclusive_scan_slice<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>) {
+    pub fn exclusive_scan_in_place<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>) {
         let buffers = Buffers::in_place(values);
         self.scan_bytes(buffers, Scan::Exclusive, &kernel(op), Origin::caller());
     }

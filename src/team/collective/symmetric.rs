@@ -4,7 +4,7 @@ use super::{Buffers, Parts, Scan};
 use crate::SymSlice;
 use crate::op::{ReduceOp, kernel};
 use crate::team::{Origin, Team};
-use bytemuck::Pod;
+use bytemuck::{Pod, cast_slice_mut};
 
 /// Collectives on the whole slice, in place, among the team that allocated it. Each runs in an
 /// [exclusive phase](Self::exclusive_phase), so it sees all earlier puts. For part of a slice, or
@@ -30,7 +30,7 @@ impl<T: Pod> SymSlice<T> {
         });
     }
 
-    /// Does [`Team::scan_slice`] on the copies. Collective.
+    /// Does [`Team::scan_in_place`] on the copies. Collective.
     #[track_caller]
     pub fn scan(&mut self, op: impl ReduceOp<T>) {
         self.lend(|team, values, origin| {
@@ -40,6 +40,30 @@ impl<T: Pod> SymSlice<T> {
                 &kernel(op),
                 origin,
             );
+        });
+    }
+
+    /// Does [`Team::gather_in_place`] on the copies. Collective.
+    ///
+    /// # Panics
+    /// If `root` is not a member's rank, or the length is not a multiple of the team's size.
+    #[track_caller]
+    pub fn gather(&mut self, root: usize) {
+        let parts = self.team().equal_parts::<T>(self.len(), root);
+        self.lend(|team, values, origin| {
+            team.gather_within(cast_slice_mut(values), &parts, root, origin)
+        });
+    }
+
+    /// Does [`Team::scatter_in_place`] on the copies. Collective.
+    ///
+    /// # Panics
+    /// As [`gather`](Self::gather) does.
+    #[track_caller]
+    pub fn scatter(&mut self, root: usize) {
+        let parts = self.team().equal_parts::<T>(self.len(), root);
+        self.lend(|team, values, origin| {
+            team.scatter_within(cast_slice_mut(values), &parts, root, origin)
         });
     }
 

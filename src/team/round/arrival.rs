@@ -1,8 +1,8 @@
-//! The split-phase barrier: a round in which no member passes on what another has told it.
+//! The split-phase barrier: a round in which no member's program passes on what it was told.
 //!
 //! **Cost.** A member posts on its board, and later reads each neighbour's. With several hosts, the
-//! last member of a host to arrive sends a notice to every member elsewhere. That is linear, where
-//! a round is logarithmic, but it is what lets `wait` end while the others still compute.
+//! last member of a host to arrive tells its leader's hub. The hubs spread that in ⌈log₂ h⌉ steps
+//! and tell their neighbours, so `wait` ends while the others still compute.
 //!
 //! **Invariant.** It takes an epoch, posts at every level and sends the leaders' letters just as a
 //! round would, so a member that has entered another collective finds the difference.
@@ -12,16 +12,20 @@ use crate::job::NoUnwind;
 use crate::team::board::{Head, Meeting, PAYLOAD, VERDICT};
 use crate::team::group::Group;
 use crate::team::{Call, Kind, Origin, Team};
-use crate::transport::message::{Channel, Request, Selector};
+use crate::transport::message::{Channel, Leg, Request};
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts};
 use bytemuck::Zeroable;
 use std::fmt;
-use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::{Arc, MutexGuard};
 
 /// A letter that has no payload.
 const LETTER: usize = size_of::<Letter>() - 8 * PAYLOAD;
+
+/// The tags of a whole host's arrival and of the word that spreads. Other collectives use tag 0.
+const HOST_IS_HERE: u64 = 1;
+const SPREADING: u64 = 2;
 
 /// The first half of a barrier, from [`Team::arrive`]. Dropping it waits too.
 #[must_use = "dropping it waits at once, as a plain barrier does"]
@@ -30,6 +34,8 @@ pub struct Arrival<'a> {
     call: Call,
     /// If it is forgotten, the team's next collective finds the lock taken.
     state: MutexGuard<'a, State>,
+    /// The end of this member's messages, if the team spans hosts. It must not move meanwhile.
+    relayed: Option<Arc<Request>>,
     /// Whether it was made in a destructor during a panic.
     unwinding: bool,
 }
@@ -67,12 +73,13 @@ impl Team {
             team: self,
             call,
             state,
+            relayed: (self.0.hosts.leaders.len() > 1).then(Arc::default),
             unwinding: std::thread::panicking(),
         };
         let board = blocks.boards[self.0.hosts.position];
         (0..VERDICT).for_each(|level| board.post(level, &arrival.head(), &[]));
-        if self.0.hosts.leaders.len() > 1 {
-            arrival.tell_other_hosts();
+        if let Some(relayed) = &arrival.relayed {
+            NoUnwind("a split-phase barrier").run(|| arrival.tell_other_hosts(relayed));
         }
         arrival
     }
@@ -85,11 +92,6 @@ impl Arrival<'_> {
 
     fn head(&self) -> Head {
         self.call.head(self.state.epoch)
-    }
-
-    /// A member is at most one epoch ahead, and other collectives use tag 0.
-    fn notice_tag(&self) -> u64 {
-        1 + u64::from(self.state.epoch % 2)
     }
 
     fn describe(&self) -> String {
@@ -113,24 +115,39 @@ impl Arrival<'_> {
         let slot = size_of::<Head>() / 8 + PAYLOAD;
         let word = &boards[0].0[(2 * VERDICT + epoch as usize % 2) * slot];
         let counted = |old: u64| 1 + if old >> 32 == epoch { old } else { epoch << 32 };
-        // Pairs with itself on the neighbours, so the last one's notices follow all their writes.
+        // Pairs with itself on the neighbours, so the last one's word follows all their writes.
         let (Ok(old) | Err(old)) = word.fetch_update(AcqRel, Relaxed, |old| Some(counted(old)));
         counted(old) as u32 as usize == boards.len()
     }
 
-    fn tell_other_hosts(&self) {
+    fn legs(&self) -> Vec<Leg> {
+        let hosts = &self.team.0.hosts;
+        let (leader, others) = (hosts.neighbours[0], &hosts.neighbours[1..]);
+        let mut legs = Vec::new();
+        if self.is_last_on_host() {
+            legs.push(Leg::Send(leader, HOST_IS_HERE));
+        }
+        if hosts.position != 0 {
+            legs.push(Leg::Receive(Some(leader), SPREADING));
+            return legs;
+        }
+        legs.push(Leg::Receive(None, HOST_IS_HERE));
+        let (h, me) = (hosts.leaders.len(), hosts.mine);
+        for distance in (0..h.next_power_of_two().ilog2()).map(|bit| 1 << bit) {
+            legs.push(Leg::Send(hosts.leaders[(me + distance) % h], SPREADING));
+            legs.push(Leg::Receive(
+                Some(hosts.leaders[(me + h - distance) % h]),
+                SPREADING,
+            ));
+        }
+        legs.extend(others.iter().map(|&pe| Leg::Send(pe, SPREADING)));
+        legs
+    }
+
+    fn tell_other_hosts(&self, relayed: &Request) {
         self.among_leaders(|leaders| {
-            if self.is_last_on_host() {
-                for peer in self.team.0.peers.iter().filter(|peer| !peer.is_near()) {
-                    let (pes, tag) = (&[peer.pe()], self.notice_tag());
-                    Group {
-                        pes,
-                        tag,
-                        ..leaders
-                    }
-                    .send(0, &[0]);
-                }
-            }
+            // SAFETY: the request is fresh. Dropping `self` waits for it, and forgetting leaks it.
+            unsafe { transport::get().relay(leaders.channel, self.legs(), relayed) };
             if self.team.0.hosts.position == 0 {
                 let letter = Letter {
                     head: self.head(),
@@ -174,22 +191,11 @@ impl Arrival<'_> {
                 }
             });
         }
-        (1..hosts.leaders.len()).for_each(|_| self.take_notice());
-    }
-
-    fn take_notice(&self) {
-        let (request, mut notice) = (Request::default(), [0]);
-        let selector = Selector {
-            channel: Channel::collective(self.team.id()),
-            source: None,
-            tag: self.notice_tag(),
-            ignore: 0,
-        };
-        // SAFETY: the request is fresh, and it and the buffer outlive the wait.
-        unsafe { transport::get().receive(selector, &raw mut notice, &request) };
-        wait::until(Wait::new(On::Anyone, &|| self.describe()), || {
-            request.outcome().is_some()
-        });
+        if let Some(relayed) = &self.relayed {
+            wait::until(Wait::new(On::Anyone, &|| self.describe()), || {
+                relayed.outcome().is_some()
+            });
+        }
     }
 }
 

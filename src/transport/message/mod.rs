@@ -7,11 +7,14 @@ mod direct;
 mod note;
 mod office;
 mod posted;
+mod relay;
 mod rendezvous;
 mod short_cut;
 
 pub(super) use office::Office;
 pub(crate) use posted::{Parts, Room};
+pub(crate) use relay::Leg;
+pub(super) use relay::Relays;
 
 use super::Transport;
 use super::stats::Traffic;

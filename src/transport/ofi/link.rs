@@ -182,7 +182,7 @@ impl Link {
     /// idle and go to sleep. A frame now and then shows it otherwise.
     pub fn keep_awake(&mut self) {
         let now = Instant::now();
-        if self.woken.is_none_or(|then| now - then > YIELD_FOR / 2) {
+        if self.asked <= self.acked && self.woken.is_none_or(|then| now - then > YIELD_FOR / 2) {
             (self.ping, self.woken) = (true, Some(now));
         }
     }

@@ -60,7 +60,7 @@ pub fn measure(
         Broadcast => test.run(
             [size, size],
             if me == 0 { 0 } else { size },
-            |from: &mut [u8], into| world.broadcast_slice(if me == 0 { from } else { into }, 0),
+            |from: &mut [u8], into| world.broadcast_in_place(if me == 0 { from } else { into }, 0),
             |pattern, index| pattern.at(0, index),
         ),
         Reduce => test.run(
@@ -74,26 +74,26 @@ pub fn measure(
             words,
             |from, into| {
                 into.copy_from_slice(from);
-                world.scan_slice(into, Sum);
+                world.scan_in_place(into, Sum);
             },
             |pattern, index| sum(me + 1, pattern, index),
         ),
         Gather => test.run(
             [size, n * size],
             if me == 0 { n * size } else { 0 },
-            |from, into| world.gather_slice(from, into, 0),
+            |from, into| world.gather_into(from, into, 0),
             joined,
         ),
         Scatter => test.run(
             [n * size, size],
             size,
-            |from: &mut [u8], into| world.scatter_slice(from, into, 0),
+            |from: &mut [u8], into| world.scatter_into(from, into, 0),
             |pattern, index| pattern.at(0, me * size + index),
         ),
         Allgather => test.run(
             [size, n * size],
             n * size,
-            |from, into| world.allgather_slice(from, into),
+            |from, into| world.allgather_into(from, into),
             joined,
         ),
         AllToAll => test.run(

@@ -279,7 +279,7 @@ impl Soak {
             team.recv((me + n - 1) % n, &mut seen)
         })?;
         self.expect("a message", here, &seen, &wanted);
-        team.reduce_slice(&mut seen, Min);
+        team.reduce_in_place(&mut seen, Min);
         self.expect("a reduction", here, &seen, &vec![!(n as u64 - 1); len]);
         Ok(())
     }
