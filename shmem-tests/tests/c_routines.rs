@@ -117,9 +117,10 @@ fn variables_are_symmetric_and_survive_a_fork_however_the_program_is_linked() {
 fn declared(header: &str) -> BTreeSet<String> {
     let header = prefix().join("include").join(header);
     let text = run(tool("oshcc").args(["-E", "-P", "-std=c99"]).arg(header));
-    let lines = text
-        .lines()
-        .map(|line| line.replace("__attribute__((__noreturn__))", ""));
+    let lines = text.lines().map(|line| {
+        line.replace("__attribute__((__noreturn__))", "")
+            .replace("__attribute__((__noplt__))", "")
+    });
     let prototypes = lines.filter(|line| line.ends_with(");") && !line.contains("__"));
     let name = |line: String| {
         line.split('(')
