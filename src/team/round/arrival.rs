@@ -160,6 +160,8 @@ impl Arrival<'_> {
             }
         });
         transport::flush();
+        // A leader hears from itself through its inbox.
+        transport::get().poll();
     }
 
     fn finish(&self) {

@@ -75,9 +75,13 @@ impl Relay {
 }
 
 impl Relays {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     #[inline]
     pub fn advance(&mut self, office: &mut Office, wires: &mut Wires) {
-        if !self.0.is_empty() {
+        if !self.is_empty() {
             let ended = self.0.extract_if(.., |relay| relay.advance(office, wires));
             ended.for_each(|relay| relay.notice.give());
         }

@@ -41,7 +41,10 @@ impl Transport {
     ) -> Option<Header> {
         let site = self.site;
         let is_near = |pe| site.peer(pe).is_near();
-        let is_worth_it = !site.settings.stats && selector.source.map_or(!is_networked(), is_near);
+        // Without a progress thread, the general path is where the network is served.
+        let must_poll = site.settings.manual_progress && is_networked();
+        let is_worth_it =
+            !site.settings.stats && !must_poll && selector.source.map_or(!is_networked(), is_near);
         let if_clear = || {
             let hub = self.hub.try_lock()?;
             (!hub.has_backlog() && hub.office.is_clear(selector.channel)).then_some(hub)

@@ -6,6 +6,7 @@
 
 use crate::error::{Result, error};
 use crate::transport::Transport;
+use crate::transport::hub::Hub;
 use crate::transport::wait::BUSY_POLL;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -90,7 +91,9 @@ fn serve(transport: &Transport) {
         if stirred {
             (quiet_since, armed) = (Instant::now(), None);
         } else if armed.is_none() && quiet_since.elapsed() > BLOCK_AFTER {
-            (quiet_since, armed) = (Instant::now(), transport.in_hub(|hub| hub.engine().arm()));
+            // A relay may wait for a neighbour's note, which would not wake this thread.
+            let arm = |hub: &mut Hub| hub.relays.is_empty().then(|| hub.engine().arm())?;
+            (quiet_since, armed) = (Instant::now(), transport.in_hub(arm));
         }
         let elapsed = checked.elapsed();
         if elapsed >= CHECK_PEERS_EVERY {

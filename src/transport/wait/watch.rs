@@ -150,8 +150,9 @@ impl Watch {
         let done = |&pe: &Pe| pe == me || has_finished(transport, pe);
         let rest = pes.clone().skip(self.finished_below);
         self.finished_below += rest.take_while(done).count();
-        // This thread's own operations on its PE are complete already.
-        if pes.clone().nth(self.finished_below).is_some() || !is_only_thread() {
+        // Of this thread's own operations on its PE, only messages may still be under way.
+        let has_notes = transport.inbox.has_mail() || transport.backlog.load(Relaxed);
+        if pes.clone().nth(self.finished_below).is_some() || has_notes || !is_only_thread() {
             return None;
         }
         let mut others = pes.filter(|&pe| pe != me);
