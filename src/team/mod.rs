@@ -22,9 +22,10 @@ pub use round::Arrival;
 use crate::job::Pe;
 use crate::transport::{self, Ctx, Peer, Site};
 use block::Blocks;
+use spin::mutex::SpinMutex;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 /// An ordered set of PEs that allocate, synchronise and run collectives together.
 ///
@@ -48,7 +49,7 @@ struct Shared {
     hosts: Hosts,
     blocks: Blocks,
     /// Held for the length of a collective.
-    rounds: Mutex<round::State>,
+    rounds: SpinMutex<round::State>,
 }
 
 /// How a team's members lie on hosts. A host's first member is its leader.
@@ -97,7 +98,7 @@ impl Team {
             ranks,
             hosts,
             blocks,
-            rounds: Mutex::default(),
+            rounds: SpinMutex::default(),
         }))
     }
 

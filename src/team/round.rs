@@ -75,7 +75,7 @@ impl Team {
     #[inline]
     pub(crate) fn collective<R>(&self, call: Call, body: impl FnOnce(&mut Collective) -> R) -> R {
         transport::get().assert_open();
-        let Ok(mut state) = self.0.rounds.try_lock() else {
+        let Some(mut state) = self.0.rounds.try_lock() else {
             self.reentered(call)
         };
         NoUnwind(call.name()).run(|| {

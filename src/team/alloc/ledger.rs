@@ -13,10 +13,12 @@ use super::Allocation;
 use crate::heap::{FreeRanges, Offset, raw};
 use crate::team::Team;
 use crate::transport::{self, Completion, Ctx, Peer};
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+use spin::relax::Yield;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, fence};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use std::sync::{Arc, LazyLock};
 
 /// How much may be dropped before a sweep, in objects and bytes.
 const SWEEP_FROM: [usize; 2] = [64, 4 << 20];
@@ -58,9 +60,9 @@ pub(super) struct Ledger {
     peak: usize,
 }
 
-pub(super) fn lock() -> MutexGuard<'static, Ledger> {
-    static LEDGER: LazyLock<Mutex<Ledger>> = LazyLock::new(|| {
-        Mutex::new(Ledger {
+pub(super) fn lock() -> SpinMutexGuard<'static, Ledger, Yield> {
+    static LEDGER: LazyLock<SpinMutex<Ledger, Yield>> = LazyLock::new(|| {
+        SpinMutex::new(Ledger {
             free: FreeRanges::new(transport::get().site.layout.heap.clone()),
             searching: Vec::new(),
             accounts: BTreeMap::new(),
@@ -71,7 +73,7 @@ pub(super) fn lock() -> MutexGuard<'static, Ledger> {
             peak: 0,
         })
     });
-    LEDGER.lock().unwrap()
+    LEDGER.lock()
 }
 
 fn word(object: Offset) -> &'static AtomicU64 {

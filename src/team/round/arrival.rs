@@ -16,7 +16,9 @@ use crate::transport::message::{Channel, Leg, Request};
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts};
 use bytemuck::Zeroable;
+use spin::mutex::SpinMutexGuard;
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::{Arc, MutexGuard};
 
@@ -33,11 +35,13 @@ pub struct Arrival<'a> {
     team: &'a Team,
     call: Call,
     /// If it is forgotten, the team's next collective finds the lock taken.
-    state: MutexGuard<'a, State>,
+    state: SpinMutexGuard<'a, State>,
     /// The end of this member's messages, if the team spans hosts. It must not move meanwhile.
     relayed: Option<Arc<Request>>,
     /// Whether it was made in a destructor during a panic.
     unwinding: bool,
+    /// `unwinding` is about one thread.
+    not_send: PhantomData<MutexGuard<'a, ()>>,
 }
 
 impl Team {
@@ -61,7 +65,7 @@ impl Team {
         let call = Call::new(Kind::Arrive, Origin::caller());
         transport::get().assert_open();
         transport::quiet(Contexts::ALL);
-        let Ok(mut state) = self.0.rounds.try_lock() else {
+        let Some(mut state) = self.0.rounds.try_lock() else {
             self.reentered(call)
         };
         state.epoch = state.epoch.wrapping_add(1);
@@ -75,6 +79,7 @@ impl Team {
             state,
             relayed: (self.0.hosts.leaders.len() > 1).then(Arc::default),
             unwinding: std::thread::panicking(),
+            not_send: PhantomData,
         };
         let board = blocks.boards[self.0.hosts.position];
         (0..VERDICT).for_each(|level| board.post(level, &arrival.head(), &[]));
