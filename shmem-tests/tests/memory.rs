@@ -282,6 +282,8 @@ fn a_subteams_slice_grows_into_room_that_a_non_member_is_about_to_drop() {
             assert_eq!(row.on(0).at(60 * MIB - 1).get(), 0);
         } else {
             started.local().wait_until(Cmp::Eq, 2);
+            // Late enough that the others find the room taken.
+            std::thread::sleep(std::time::Duration::from_millis(100));
         }
     });
 }

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 /// How long a full heap waits for other teams' members to drop what this PE has dropped, or for
 /// other threads to stop changing the heap.
-const GRACE: Duration = Duration::from_secs(5);
+pub(super) const GRACE: Duration = Duration::from_secs(5);
 /// Objects in this range get huge pages. Those commit memory, so the largest stay sparse.
 const HUGE: std::ops::RangeInclusive<usize> = 4 << 20..=256 << 20;
 
@@ -305,10 +305,9 @@ impl Search<'_, '_> {
             let activity = ledger::lock().activity();
             let others_hold = (thorough || self.is_large()) && ledger::sweep(team);
             let (patient, len) = (started.elapsed() < GRACE, self.len());
-            let could_fit =
-                move |ledger: &Ledger| ledger.free.total() + ledger.pending_bytes() >= len;
+
             let hope = |ledger: &Ledger| {
-                patient && ((others_hold && could_fit(ledger)) || ledger.activity() != activity)
+                patient && ((others_hold && ledger.could_fit(len)) || ledger.activity() != activity)
             };
             let found = match self.pass(thorough, hope) {
                 Ok(offset) => return Some(offset),

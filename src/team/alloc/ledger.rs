@@ -194,6 +194,11 @@ impl Ledger {
         self.pending[0] >= self.sweep_at[0] || self.pending[1] >= self.sweep_at[1]
     }
 
+    /// Whether there would be `len` free bytes if all that this PE has dropped were free.
+    pub fn could_fit(&self, len: usize) -> bool {
+        self.free.total() + self.pending_bytes() >= len
+    }
+
     /// The bytes that this PE has dropped and cannot reuse yet.
     pub fn pending_bytes(&self) -> usize {
         self.pending[1]

@@ -9,6 +9,8 @@ use crate::heap::{GRANULE, raw};
 use crate::team::round::Collective;
 use crate::team::{Call, Kind, Origin};
 use crate::transport::{self, Contexts};
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 impl Allocation {
     /// Makes room for `count` elements of `size` bytes. The first `kept` bytes stay, and the rest
@@ -27,7 +29,8 @@ impl Allocation {
                      bytes and PE {second} for {high}"
                 ));
             }
-            if !self.resize_in_place(collective, kept, bytes) {
+            let started = Instant::now();
+            if !self.resize_in_place(collective, kept, bytes, started) {
                 let (align, contents) = (self.align, Contents::Zeros);
                 match collective.allocate(Demand {
                     count,
@@ -41,8 +44,14 @@ impl Allocation {
                         unsafe { raw::copy(self.address(), moved.address(), kept) };
                         *self = moved;
                     }
-                    // The search has waited for other teams' drops, which may have made room here.
-                    Err(_) if self.resize_in_place(collective, kept, bytes) => {}
+                    // Other teams' drops may make room here, although never enough to move.
+                    Err(_)
+                        if self.resize_in_place(
+                            collective,
+                            kept,
+                            bytes,
+                            started + agree::GRACE,
+                        ) => {}
                     Err(error) => return Err(error),
                 }
             }
@@ -51,10 +60,17 @@ impl Allocation {
         })
     }
 
-    fn resize_in_place(&mut self, collective: &mut Collective, kept: usize, bytes: usize) -> bool {
+    /// It waits for other teams' members to drop what is in the way, but not past `until`.
+    fn resize_in_place(
+        &mut self,
+        collective: &mut Collective,
+        kept: usize,
+        bytes: usize,
+        until: Instant,
+    ) -> bool {
         let len = bytes.clamp(1, usize::MAX / 2).next_multiple_of(GRANULE);
         let (end, new_end) = (self.offset + self.len, self.offset + len);
-        if len > self.len && !self.claim_on_all(collective, end.0..new_end.0) {
+        if len > self.len && !self.claim_on_all(collective, end.0..new_end.0, until) {
             return false;
         }
         // SAFETY: the object, with what was just claimed, is this PE's alone until the next round.
@@ -72,20 +88,39 @@ impl Allocation {
         true
     }
 
-    fn claim_on_all(&self, collective: &mut Collective, range: std::ops::Range<usize>) -> bool {
-        ledger::sweep(&self.team);
-        let claimed = {
+    fn claim_on_all(
+        &self,
+        collective: &mut Collective,
+        range: Range<usize>,
+        until: Instant,
+    ) -> bool {
+        const NEVER: usize = 0;
+        const NOT_YET: usize = 1;
+        const CLAIMED: usize = 2;
+        loop {
+            let hope = ledger::sweep(&self.team) && Instant::now() < until;
             let mut ledger = ledger::lock();
             ledger.searching.push(self.team.id());
-            ledger.free.claim(range.clone())
-        };
-        let [([least], _), _] = collective.extremes([usize::from(claimed)]);
-        let mut ledger = ledger::lock();
-        ledger.searching.retain(|&id| id != self.team.id());
-        if claimed && least == 0 {
-            ledger.free.release(range);
+            let mine = if ledger.free.claim(range.clone()) {
+                CLAIMED
+            } else if hope && ledger.could_fit(range.len()) {
+                NOT_YET
+            } else {
+                NEVER
+            };
+            drop(ledger);
+            let [([least], _), _] = collective.extremes([mine]);
+            let mut ledger = ledger::lock();
+            ledger.searching.retain(|&id| id != self.team.id());
+            if mine == CLAIMED && least != CLAIMED {
+                ledger.free.release(range.clone());
+            }
+            ledger.note_peak();
+            drop(ledger);
+            if least != NOT_YET {
+                return least == CLAIMED;
+            }
+            std::thread::sleep(Duration::from_micros(100));
         }
-        ledger.note_peak();
-        least == 1
     }
 }
