@@ -6,10 +6,10 @@ use crate::families;
 use crate::routine::{Context, Family, Routine};
 
 const TEMPLATES: [(&str, &str); 4] = [
-    ("shmem.h", include_str!("../../include/shmem.h.in")),
-    ("pshmem.h", include_str!("../../include/pshmem.h.in")),
-    ("shmemx.h", include_str!("../../include/shmemx.h.in")),
-    ("pshmemx.h", include_str!("../../include/pshmemx.h.in")),
+    ("shmem.h", include_str!("../include/shmem.h.in")),
+    ("pshmem.h", include_str!("../include/pshmem.h.in")),
+    ("shmemx.h", include_str!("../include/shmemx.h.in")),
+    ("pshmemx.h", include_str!("../include/pshmemx.h.in")),
 ];
 
 /// Writes every header under `directory`, with the forwarding ones in `mpp/`.
