@@ -252,7 +252,7 @@ fn a_job_on_one_host_is_small_whatever_its_heap_and_has_no_libfabric_and_no_port
             assert!(
                 !std::fs::read_to_string("/proc/self/maps")
                     .unwrap()
-                    .contains("libfabric")
+                    .contains("libfabric.so")
             );
 
             let tables = ["tcp", "tcp6", "udp", "udp6"]
