@@ -313,6 +313,9 @@ fn floods_of_fetching_atomics_end_with_every_ticket_drawn_once_in_bounded_memory
         let mut tickets = vec![1u64; EACH];
         for targets in [n, 1] {
             let counter = world.alloc(0u64).unwrap();
+            // rxm allocates 33 MiB of buffers when a PE first uses the network.
+            assert!((0..n).all(|pe| counter.on(pe).load() == 0));
+            world.barrier();
             let before = shmem_tests::memory_status("RssAnon");
             symheap::scope(|scope| {
                 for (i, ticket) in tickets.iter_mut().enumerate() {
