@@ -8,7 +8,7 @@ set -euo pipefail
 target=${CARGO_TARGET_DIR:-target}
 ours=$target/release/examples
 peers=$target/irregular-peers
-runs=${RUNS:-4}
+runs=${RUNS:-8}
 parts=${PARTS:-peers ways scaling}
 entries=$((1 << 25))
 log=$peers/rates.tsv
@@ -83,7 +83,7 @@ against_peers() {
 
 our_ways() {
     local ways=(put add batch mailbox all-to-all) way where
-    for _ in 1 2 3; do
+    for _ in $(seq "$runs"); do
         for way in "${ways[@]}"; do
             for where in host tcp; do
                 record "$way $where" symheap $where irregular_rates --way "$way" --updates $((1 << 25))
@@ -103,7 +103,7 @@ ten_times() {
     for way in batch mailbox; do
         for where in host tcp; do
             name="$way $where"
-            for _ in 1 2 3; do
+            for _ in $(seq "$runs"); do
                 for times in 1 10; do
                     record "$name $times" symheap $where irregular_rates --way $way --updates $((times * few))
                 done
