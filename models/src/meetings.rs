@@ -37,7 +37,8 @@ impl Host {
     fn meet(&self, me: usize, head: Head, digit: u64) -> Result<u64, Dissent> {
         let boards: Vec<_> = self.boards.iter().map(|words| Board(words)).collect();
         let mut payload = [digit];
-        board::meet::<2>(&boards, me, &head, &mut payload, &mut [0], &mut Digits)?;
+        let room: [&mut [u64]; 2] = [&mut [0], &mut [0]];
+        board::meet::<2>(&boards, me, &head, &mut payload, room, &mut Digits)?;
         Ok(payload[0])
     }
 }

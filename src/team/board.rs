@@ -4,7 +4,8 @@
 //!
 //! Each member writes only its own board. At each level it posts what it has, and reads one member
 //! of each of the 8 groups that make up its next larger group. Everybody combines in the same order,
-//! so all get the same bits.
+//! so all get the same bits. Nobody reads back its own post: a reader may have taken the line away,
+//! and fetching it again would double the cost.
 //!
 //! **Invariant.** Slots alternate by the parity of the epoch. A member posts for epoch `e + 2` only
 //! after finishing `e + 1`, which every member has then entered, and so has finished reading `e`.
@@ -84,7 +85,7 @@ impl Board<'_> {
     }
 }
 
-/// Combines every member's `payload` into every member's. `scratch` is as long as `payload`.
+/// Combines every member's `payload` into every member's. `own` and `scratch` are as long as it.
 /// `RADIX` is 8, except in models that are too small for that.
 #[inline(always)]
 pub(crate) fn meet<const RADIX: usize>(
@@ -92,7 +93,7 @@ pub(crate) fn meet<const RADIX: usize>(
     me: usize,
     head: &Head,
     payload: &mut [u64],
-    scratch: &mut [u64],
+    [own, scratch]: [&mut [u64]; 2],
     meeting: &mut impl Meeting,
 ) -> Result<(), Dissent> {
     let (mut level, mut size) = (0, 1);
@@ -100,22 +101,27 @@ pub(crate) fn meet<const RADIX: usize>(
         boards[me].post(level, head, payload);
         let first = me & !(size * RADIX - 1);
         let end = boards.len().min(first + size * RADIX);
+        if me >= first + size {
+            own.copy_from_slice(payload);
+        }
         let mut group = first;
         while group < end {
             // The last group may be short; its last member then stands in for the missing ones.
             let member = (group + (me & (size - 1))).min(end - 1);
-            let board = boards[member];
-            meeting.wait(member, || board.has_posted(level, head));
-            let into = if group == first {
-                &mut *payload
-            } else {
-                &mut *scratch
-            };
-            board
-                .read(level, head, into)
-                .map_err(|theirs| (member, theirs))?;
+            if member != me {
+                let board = boards[member];
+                meeting.wait(member, || board.has_posted(level, head));
+                let into = if group == first {
+                    &mut *payload
+                } else {
+                    &mut *scratch
+                };
+                board
+                    .read(level, head, into)
+                    .map_err(|theirs| (member, theirs))?;
+            }
             if group != first {
-                meeting.combine(payload, scratch);
+                meeting.combine(payload, if member == me { own } else { scratch });
             }
             group += size;
         }

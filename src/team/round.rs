@@ -40,8 +40,8 @@ pub(super) struct State {
     epoch: u32,
     /// The origins in this member's block, by parity.
     shown: [(usize, usize); 2],
-    /// The payload, and another member's.
-    buffers: Box<[Buffer; 2]>,
+    /// The payload, this member's part of it, and another member's.
+    buffers: Box<[Buffer; 3]>,
     /// Objects that the team has allocated.
     pub objects: u64,
 }
@@ -138,7 +138,7 @@ impl Collective<'_> {
         }
 
         let len = size_of_val(items);
-        let [payload, scratch] = state
+        let [payload, own, scratch] = state
             .buffers
             .each_mut()
             .map(|buffer| &mut buffer.0[..len.div_ceil(8)]);
@@ -165,7 +165,7 @@ impl Collective<'_> {
             hosts.position,
             &head,
             payload,
-            scratch,
+            [own, scratch],
             &mut round,
         ) {
             round.disagree(

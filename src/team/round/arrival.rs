@@ -178,7 +178,8 @@ impl Arrival<'_> {
             epoch,
             combine: |_: &mut [u64], _: &[u64]| {},
         };
-        for (member, board) in blocks.boards.iter().enumerate() {
+        let boards = blocks.boards.iter().enumerate();
+        for (member, board) in boards.filter(|&(member, _)| member != hosts.position) {
             round.wait(member, || board.has_posted(0, &head));
             if let Err(theirs) = board.read(0, &head, &mut []) {
                 let origin = blocks.origin(member, epoch);
