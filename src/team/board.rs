@@ -5,7 +5,7 @@
 //! Each member writes only its own board. At each level it posts what it has, and reads one member
 //! of each of the 8 groups that make up its next larger group. Everybody combines in the same order,
 //! so all get the same bits. Nobody reads back its own post: a reader may have taken the line away,
-//! and fetching it again would double the cost.
+//! and fetching it again costs another transfer.
 //!
 //! **Invariant.** Slots alternate by the parity of the epoch. A member posts for epoch `e + 2` only
 //! after finishing `e + 1`, which every member has then entered, and so has finished reading `e`.
