@@ -64,6 +64,7 @@ mod record;
 mod runtime;
 mod sym;
 mod sync;
+mod sys;
 mod team;
 pub mod testing;
 mod threads;

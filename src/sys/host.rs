@@ -1,0 +1,23 @@
+//! What the kernel knows of this machine.
+
+use std::io;
+
+/// This machine's name.
+pub(crate) fn name() -> String {
+    let names = rustix::system::uname();
+    names.nodename().to_string_lossy().into_owned()
+}
+
+/// The bytes of physical memory.
+pub(crate) fn physical_memory() -> usize {
+    let info = rustix::system::sysinfo();
+    (info.totalram as usize).saturating_mul(info.mem_unit as usize)
+}
+
+/// A word that is fit to be a secret.
+pub(crate) fn random_u64() -> io::Result<u64> {
+    let (mut bytes, flags) = ([0; 8], rustix::rand::GetRandomFlags::empty());
+    // The kernel never cuts a request of up to 256 bytes short.
+    rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut bytes, flags))?;
+    Ok(u64::from_ne_bytes(bytes))
+}

@@ -1,0 +1,11 @@
+//! The Linux calls that are not about mappings. This module uses nothing else of the crate.
+
+#![allow(dead_code)]
+
+pub(crate) mod fd;
+pub(crate) mod futex;
+pub(crate) mod host;
+pub(crate) mod library;
+pub(crate) mod process;
+pub(crate) mod signal;
+pub(crate) mod thread;
