@@ -12,7 +12,7 @@ impl World {
 
 fn cores() -> usize {
     let allowed = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
-    transport::get().site.cores.min(allowed)
+    transport::get().topology.cores.min(allowed)
 }
 
 #[cfg(feature = "rayon")]

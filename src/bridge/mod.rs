@@ -62,29 +62,29 @@ pub fn start() -> Result<Core> {
         globals: Some((variables.len(), share)),
         ..Options::default()
     })?;
-    wait::farewell::enable();
+    wait::finalize::enable();
     Ok(Core::new(&world, variables, image.constant))
 }
 
 impl Core {
     fn new(world: &crate::World, variables: Range<usize>, constants: Vec<Range<usize>>) -> Self {
-        let site = transport::get().site;
-        let base = site.memory.base().expose_provenance();
+        let topology = transport::get().topology;
+        let base = topology.memory.base().expose_provenance();
         // The runtime may have been started without them, by another interface.
-        let (variables, margin) = match site.layout.globals.is_empty() {
+        let (variables, margin) = match topology.layout.globals.is_empty() {
             true => (0..0, 0),
             false => (variables, Layout::MARGIN),
         };
         Self {
             world: Team((**world).clone()),
-            peers: Peer::all(&site.peers),
+            peers: Peer::all(&topology.peers),
             heap: Segment {
-                addresses: base..base + site.layout.heap.len() + margin,
+                addresses: base..base + topology.layout.heap.len() + margin,
                 offset: 0,
             },
             globals: Segment {
                 addresses: variables,
-                offset: site.layout.globals.start,
+                offset: topology.layout.globals.start,
             },
             constants,
         }
@@ -98,9 +98,9 @@ pub fn watch_forks() {
 
 /// Each setting's variable and its value in this job.
 pub fn settings() -> Vec<(&'static str, String)> {
-    let site = transport::get().site;
-    let mut settings = site.settings.clone();
-    settings.heap_size = Some(site.layout.heap.len());
+    let topology = transport::get().topology;
+    let mut settings = topology.settings.clone();
+    settings.heap_size = Some(topology.layout.heap.len());
     settings.describe()
 }
 

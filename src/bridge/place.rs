@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use super::{Op, Scalar};
 use crate::heap::Offset;
 use crate::sym::lock::Tickets;
-use crate::transport::wait::farewell::LockId;
+use crate::transport::wait::finalize::LockId;
 use crate::transport::{self, Ctx};
 
 /// A PE, as the target of operations.
@@ -75,7 +75,7 @@ impl Stream {
 
     /// As [`quiet`](Self::quiet), for the operations on `peers` at least.
     pub fn quiet_towards(self, peers: impl Iterator<Item = &'static Peer>) {
-        let far = peers.filter(|peer| !peer.0.is_near()).count();
+        let far = peers.filter(|peer| !peer.0.is_same_host()).count();
         if far > 0 {
             self.quiet();
         } else {
@@ -125,7 +125,7 @@ impl Place {
     /// Sends what is buffered for the PE, which is likely to be waiting for it.
     #[inline(always)]
     pub fn hurry(self) {
-        transport::hurry(self.peer);
+        transport::flush_to(self.peer);
     }
 
     operations! {
@@ -191,7 +191,7 @@ impl Place {
         count: usize,
     ) {
         let blocks = self.blocks(stride, to, local_stride, count);
-        let by_loads = |size| self.peer.is_near() && self.is_aligned(stride, size);
+        let by_loads = |size| self.peer.is_same_host() && self.is_aligned(stride, size);
         // SAFETY: the module's conditions; the wait outlasts the use of `to`.
         unsafe {
             match len {

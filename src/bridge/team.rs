@@ -2,7 +2,7 @@
 
 use super::Peer;
 use crate::team::{Allocation, Call, Contents, Demand, Kind, Origin};
-use crate::transport::wait::farewell::{self, LockId};
+use crate::transport::wait::finalize::{self, LockId};
 use crate::transport::{self, Contexts};
 use crate::{ErrorKind, Result};
 
@@ -80,7 +80,7 @@ impl Team {
         let call = Call::new(Kind::Finalize, Origin::Routine(routine)).detail(1);
         // A PE that has the farewell must see all that this one has put.
         transport::quiet(Contexts::ALL);
-        farewell::during(is_last, || self.0.quiet_and_meet(call));
+        finalize::during(is_last, || self.0.quiet_and_meet(call));
     }
 
     /// Allocates `count` elements of `size` bytes; it is also a barrier. If members ask for different

@@ -84,7 +84,7 @@ impl Layout {
     }
 
     /// The ledger's word for the object at `object`.
-    pub fn ledger_entry(&self, object: Offset) -> Offset {
+    pub fn table_entry(&self, object: Offset) -> Offset {
         Offset(self.ledger.start + object.0 / GRANULE * 8)
     }
 }

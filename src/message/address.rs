@@ -3,7 +3,7 @@
 use crate::Team;
 use crate::error::{Error, Result, error};
 use crate::job::Pe;
-use crate::transport::message::{Channel, Envelope, Header, Selector};
+use crate::transport::tagged::{Channel, Envelope, Header, Selector};
 use std::fmt;
 
 /// A message's destination, tag and immediate data. A plain rank converts to one.

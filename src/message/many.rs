@@ -3,7 +3,7 @@
 use super::pending::{Entry, Extra};
 use super::receive::{buffer_at, place_of};
 use super::{Match, Status, unit};
-use crate::transport::message::{Outcome, Parts, Room};
+use crate::transport::tagged::{Outcome, Parts, Room};
 use crate::transport::wait;
 use crate::{Result, Scope, Team};
 use bytemuck::Pod;

@@ -3,7 +3,7 @@
 use super::Status;
 use super::address::misfit;
 use crate::job::Pe;
-use crate::transport::message::{Outcome, Request, Selector};
+use crate::transport::tagged::{Outcome, Request, Selector};
 use crate::transport::wait::{self, On, Wait};
 use crate::{Result, Team, transport};
 use std::panic::Location;
@@ -58,7 +58,7 @@ impl Operation {
             Goal::Receive { from, .. } => from.source,
         };
         let on = partner
-            .filter(|&pe| pe != transport::get().site.me)
+            .filter(|&pe| pe != transport::get().topology.me)
             .map_or(On::Members(team.peers()), On::Sender);
         wait::until(Wait::new(on, &|| self.describe(team)), ready);
     }

@@ -5,7 +5,7 @@
 
 use super::operation::{Goal, Operation};
 use crate::job::NoUnwind;
-use crate::transport::message::{Outcome, Parts, Request};
+use crate::transport::tagged::{Outcome, Parts, Request};
 use crate::transport::wait::{self, On, Wait};
 use crate::{Team, transport};
 use std::collections::VecDeque;

@@ -4,7 +4,7 @@ use super::operation::{Goal, Operation};
 use super::pending::{Entry, Extra, Scatter};
 use super::{Match, Status, unit};
 use crate::job::NoUnwind;
-use crate::transport::message::{Request, Room, Selector};
+use crate::transport::tagged::{Request, Room, Selector};
 use crate::transport::wait;
 use crate::{Result, Scope, Team, transport};
 use bytemuck::Pod;

@@ -4,7 +4,7 @@ use super::operation::{Goal, Operation};
 use super::pending::{Entry, Extra};
 use super::{To, unit};
 use crate::job::{NoUnwind, Pe};
-use crate::transport::message::{Envelope, Request};
+use crate::transport::tagged::{Envelope, Request};
 use crate::{Scope, Team, transport};
 use bytemuck::Pod;
 

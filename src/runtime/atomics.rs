@@ -3,13 +3,13 @@
 use super::World;
 use crate::heap::atomic::{Op, Scalar, has_wide_atomics};
 use crate::op::{Atomic, AtomicOp};
-use crate::transport::{self, ofi};
+use crate::transport::{self, rma};
 
 impl World {
     /// Whether the job was started with `SYMHEAP_ATOMICS=nic`, which leaves every atomic operation
     /// to the libfabric provider.
     pub fn uses_nic_atomics(&self) -> bool {
-        transport::get().site.settings.native_atomics
+        transport::get().topology.settings.native_atomics
     }
 
     /// Whether this job can apply `op` to a `T`; using a pair that it cannot panics. Only a provider
@@ -33,5 +33,5 @@ impl World {
 
 /// Whether this job can apply an operation that makes sense for a `T`.
 pub(crate) fn supports<T: Scalar>(op: Op) -> bool {
-    ofi::nic::supports(op, T::TYPE) && (size_of::<T>() <= 8 || has_wide_atomics())
+    rma::nic::supports(op, T::TYPE) && (size_of::<T>() <= 8 || has_wide_atomics())
 }

@@ -4,7 +4,7 @@ use super::start::PINNED_HEAP;
 use crate::Result;
 use crate::config::{self, Settings};
 use crate::error::Bytes;
-use crate::transport::ofi::{self, Provider};
+use crate::transport::fabric::ofi::{self, Provider};
 use std::fmt::Write;
 
 /// The settings, the heap that each of `pes` PEs on this host would get, and the providers.

@@ -1,10 +1,10 @@
 //! The life of a PE: start-up, the world, and finalisation.
 
+mod address_exchange;
 mod atomics;
 mod info;
 mod preferences;
 mod start;
-mod survey;
 
 use crate::error::{Result, error};
 use crate::job;
@@ -112,8 +112,8 @@ fn finalize(world: &Team, origin: Origin) {
             job::fatal("finished while it holds a lock");
         }
         transport::quiet(Contexts::ALL);
-        if transport.site.settings.stats {
-            job::report(stats::summary(transport.site, crate::team::heap_peak()));
+        if transport.topology.settings.stats {
+            job::report(stats::summary(transport.topology, crate::team::heap_peak()));
         }
         transport.begin_finishing();
         world.meet(Call::new(Kind::Finalize, origin));

@@ -1,15 +1,16 @@
 //! Start-up: find the other PEs, map the neighbours' memory, and open the network if it is needed.
 
 use super::Preferences;
-use super::survey::{Profile, Survey};
+use super::address_exchange::{Profile, Profiles};
 use crate::boot::{self, Launcher};
 use crate::config::Settings;
 use crate::error::{Bytes, Error, Result, error};
 use crate::heap::{Layout, Mapping, MemoryFile, Pool};
 use crate::job::{self, Pe};
 use crate::team::{Call, Kind, MAX_PES_PER_HOST, Origin, Team};
-use crate::transport::ofi::{Engine, Provider};
-use crate::transport::{Peer, Site, Transport};
+use crate::transport::fabric::ofi::Provider;
+use crate::transport::net::Protocol;
+use crate::transport::{Peer, Topology, Transport};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -40,9 +41,9 @@ pub(super) fn start(options: Options) -> Result<Team> {
     let file = MemoryFile::create().map_err(refused)?;
     let globals = options.globals.as_ref().map_or(0, |(len, _)| *len);
     let profile = Profile::own(&settings, file.identity().map_err(refused)?, globals);
-    let survey = Survey::new(&job::allgather(&profile.encode())?)?;
+    let profiles = Profiles::new(&job::allgather(&profile.encode())?)?;
 
-    let globals = survey
+    let globals = profiles
         .0
         .iter()
         .map(|profile| profile.globals)
@@ -50,17 +51,17 @@ pub(super) fn start(options: Options) -> Result<Team> {
         .unwrap_or(0);
     let heap = settings
         .heap_size
-        .unwrap_or_else(|| survey.default_heap_size());
+        .unwrap_or_else(|| profiles.default_heap_size());
     let largest = Layout::new(heap, globals, false);
     file.set_len(largest.len()).map_err(refused)?;
-    let (hosts, mut mappings) = map_neighbours(&survey, me, &settings, &file, &largest)?;
+    let (hosts, mut mappings) = map_neighbours(&profiles, me, &settings, &file, &largest)?;
 
     let networked = settings.native_atomics || hosts.iter().any(|&host| host != 0);
     let provider = networked
         .then(|| {
             options
                 .preferences
-                .choose(me, &settings, survey.is_one_network())
+                .choose(me, &settings, profiles.is_one_network())
         })
         .transpose()?;
     let pins = provider.as_ref().is_some_and(Provider::pins);
@@ -73,7 +74,7 @@ pub(super) fn start(options: Options) -> Result<Team> {
     if let Some((_, share)) = options.globals {
         share(file.as_fd(), layout.globals.start)?;
     }
-    let (sharers, cores) = survey.load(me);
+    let (sharers, cores) = profiles.load(me);
     let fits_memory = heap.saturating_mul(sharers) <= profile.memory;
     if pins {
         let own = mappings[me.index()]
@@ -102,7 +103,7 @@ pub(super) fn start(options: Options) -> Result<Team> {
         .collect();
     let memory = mappings[me.index()].expect("a PE maps its own memory");
     let mut host_names = Vec::new();
-    for (&host, profile) in hosts.iter().zip(&survey.0) {
+    for (&host, profile) in hosts.iter().zip(&profiles.0) {
         if host == host_names.len() {
             host_names.push(profile.host_name.clone());
         }
@@ -111,12 +112,12 @@ pub(super) fn start(options: Options) -> Result<Team> {
         Peer::new(
             Pe(pe),
             host,
-            survey.0[pe as usize].file[0] as u32,
+            profiles.0[pe as usize].file[0] as u32,
             mapping,
             &settings,
         )
     };
-    let site = Box::leak(Box::new(Site {
+    let topology = Box::leak(Box::new(Topology {
         me,
         memory,
         // SAFETY: the layout sets the region aside for the pool.
@@ -124,15 +125,15 @@ pub(super) fn start(options: Options) -> Result<Team> {
         layout,
         peers: (0..).zip(hosts.iter().zip(mappings)).map(peer).collect(),
         host_names: host_names.into(),
-        crowded: sharers > cores,
+        oversubscribed: sharers > cores,
         cores: (cores / sharers).max(1),
         settings,
     }));
     let engine = provider
-        .map(|provider| Engine::connect(site, provider))
+        .map(|provider| Protocol::connect(topology, provider))
         .transpose()?;
-    Transport::start(site, engine)?;
-    let world = Team::world(site);
+    Transport::start(topology, engine)?;
+    let world = Team::world(topology);
     world.meet(Call::new(Kind::Init, Origin::Routine("start-up")));
     Ok(world)
 }
@@ -148,13 +149,13 @@ fn heap_error(me: Pe, what: &str, heap: usize, cause: io::Error) -> Error {
 /// Each PE's host, and the mappings of the PEs on this one's. A PE that cannot open all of its
 /// neighbours' memory becomes a host of its own.
 fn map_neighbours(
-    survey: &Survey,
+    profiles: &Profiles,
     me: Pe,
     settings: &Settings,
     own: &MemoryFile,
     layout: &Layout,
 ) -> Result<(Vec<usize>, Vec<Option<Mapping>>)> {
-    let hosts = survey.hosts(settings.pes_per_host, |_| false);
+    let hosts = profiles.hosts(settings.pes_per_host, |_| false);
     let neighbours: Vec<_> = (0..hosts.len())
         .filter(|&pe| hosts[pe] == hosts[me.index()])
         .collect();
@@ -180,7 +181,7 @@ fn map_neighbours(
         mappings[pe] = if pe == me.index() {
             Some(map(own)?)
         } else {
-            MemoryFile::open(survey.0[pe].file)
+            MemoryFile::open(profiles.0[pe].file)
                 .ok()
                 .as_ref()
                 .map(map)
@@ -190,7 +191,7 @@ fn map_neighbours(
     let alone = job::allgather(&[u8::from(
         neighbours.iter().any(|&pe| mappings[pe].is_none()),
     )])?;
-    let hosts = survey.hosts(settings.pes_per_host, |pe| alone[pe] != [0]);
+    let hosts = profiles.hosts(settings.pes_per_host, |pe| alone[pe] != [0]);
     for pe in neighbours
         .into_iter()
         .filter(|&pe| hosts[pe] != hosts[me.index()])

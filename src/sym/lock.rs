@@ -4,7 +4,7 @@ use super::{Place, Remote, SymBox};
 use crate::Result;
 use crate::heap::Offset;
 use crate::team::Team;
-use crate::transport::wait::farewell::LockId;
+use crate::transport::wait::finalize::LockId;
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts, Peer};
 use std::fmt::Display;
@@ -67,7 +67,7 @@ impl Tickets {
     pub fn release(self) {
         transport::quiet(Contexts::ALL);
         self.serving().add(1);
-        transport::hurry(self.0.place.peer);
+        transport::flush_to(self.0.place.peer);
     }
 }
 

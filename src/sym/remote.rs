@@ -72,7 +72,7 @@ impl<'a, T: Pod, A: Access> Remote<'a, T, A> {
         unsafe {
             match self.place.base {
                 Some(base) => raw::load(base.add(self.place.offset.0).as_ptr()),
-                None => self.place.peer.load_far(self.place.ctx, self.place.offset),
+                None => self.place.peer.load_slow(self.place.ctx, self.place.offset),
             }
         }
     }
@@ -81,7 +81,7 @@ impl<'a, T: Pod, A: Access> Remote<'a, T, A> {
     #[inline]
     #[track_caller]
     pub fn get_nb<'env>(self, scope: &Scope<'env>, into: &'env mut T) {
-        if self.place.peer.is_near() {
+        if self.place.peer.is_same_host() {
             *into = self.get();
         } else {
             RemoteSlice::<T, A>::new(self.place, 1).get_nb(scope, std::slice::from_mut(into));
@@ -162,7 +162,7 @@ impl<T: Pod> Remote<'_, T> {
                 None => self
                     .place
                     .peer
-                    .store_far(self.place.ctx, self.place.offset, value),
+                    .store_slow(self.place.ctx, self.place.offset, value),
             }
         }
     }

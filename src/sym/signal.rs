@@ -60,7 +60,7 @@ impl<T: Pod> RemoteSlice<'_, T> {
             Signal::Set(value) => word.store(value),
             Signal::Add(value) => word.add(value),
         }
-        transport::hurry(self.place.peer);
+        transport::flush_to(self.place.peer);
     }
 
     #[inline]

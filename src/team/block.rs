@@ -11,7 +11,7 @@ use crate::Result;
 use crate::heap::{Offset, raw};
 use crate::job::Pe;
 use crate::transport::wait::{self, On, Wait};
-use crate::transport::{self, Completion, Ctx, Peer, Site};
+use crate::transport::{self, Completion, Ctx, Peer, Topology};
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
@@ -43,12 +43,12 @@ fn block(peer: &Peer, at: Offset) -> Option<Block> {
 
 /// The world's block needs no exchange: it ends the inbox's region, which starts as zeros. The
 /// world is never dropped, so it needs no token.
-pub(super) fn of_world(site: &Site) -> Address {
-    (Offset(site.layout.inbox.end - 8 * WORDS), 0)
+pub(super) fn of_world(topology: &Topology) -> Address {
+    (Offset(topology.layout.inbox.end - 8 * WORDS), 0)
 }
 
 /// A block that is ready for a new team. `token` is not 0, and this PE has not used it before.
-pub(super) fn prepare(site: &Site, token: u64) -> Result<Offset> {
+pub(super) fn prepare(topology: &Topology, token: u64) -> Result<Offset> {
     /// More than one, so that the backlog shrinks.
     const CHECKS: usize = 4;
     let mut retired = RETIRED.lock().unwrap();
@@ -62,11 +62,11 @@ pub(super) fn prepare(site: &Site, token: u64) -> Result<Offset> {
             retired.push_back((own, neighbours));
         } else {
             // SAFETY: every PE that could read the block has dropped the team.
-            unsafe { discard(site, own) };
+            unsafe { discard(topology, own) };
         }
     }
-    let at = site.pool.take(8 * WORDS)?;
-    let words = block(site.peer(site.me), at).expect("a PE maps its own memory");
+    let at = topology.pool.take(8 * WORDS)?;
+    let words = block(topology.peer(topology.me), at).expect("a PE maps its own memory");
     words[ENTERED].store(0, Relaxed);
     // Release passes on that this PE is done with the team that had the block before.
     words[TOKEN].store(token, Release);
@@ -76,9 +76,9 @@ pub(super) fn prepare(site: &Site, token: u64) -> Result<Offset> {
 
 /// # Safety
 /// `at` came from [`prepare`], and no PE will use it again.
-pub(super) unsafe fn discard(site: &Site, at: Offset) {
+pub(super) unsafe fn discard(topology: &Topology, at: Offset) {
     // SAFETY: the caller vouches for it.
-    unsafe { site.pool.give_back(at, 8 * WORDS) }
+    unsafe { topology.pool.give_back(at, 8 * WORDS) }
 }
 
 pub(super) struct Blocks {

@@ -6,7 +6,7 @@
 
 use crate::job::{self, Pe};
 use crate::transport;
-use crate::transport::message::{Channel, Envelope, Outcome, Request, Selector};
+use crate::transport::tagged::{Channel, Envelope, Outcome, Request, Selector};
 use crate::transport::wait::{self, On, Wait};
 use bytemuck::Pod;
 

@@ -20,7 +20,7 @@ pub(crate) use collective::{Buffers, Parts, Spread};
 pub use round::Arrival;
 
 use crate::job::Pe;
-use crate::transport::{self, Ctx, Peer, Site};
+use crate::transport::{self, Ctx, Peer, Topology};
 use block::Blocks;
 use spin::mutex::SpinMutex;
 use std::collections::BTreeMap;
@@ -102,12 +102,12 @@ impl Team {
         }))
     }
 
-    pub(crate) fn world(site: &'static Site) -> Self {
-        let blocks = vec![block::of_world(site); site.peers.len()];
+    pub(crate) fn world(topology: &'static Topology) -> Self {
+        let blocks = vec![block::of_world(topology); topology.peers.len()];
         Self::new(
             0,
-            site.peers.iter().collect(),
-            site.me.index(),
+            topology.peers.iter().collect(),
+            topology.me.index(),
             blocks.into(),
         )
     }
@@ -160,7 +160,7 @@ impl Team {
     #[inline]
     #[track_caller]
     pub fn shares_host(&self, pe: usize) -> bool {
-        self.peer(pe).is_near()
+        self.peer(pe).is_same_host()
     }
 
     /// Completes the puts and atomics that this PE has made so far on any team, by any thread,

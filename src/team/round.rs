@@ -17,7 +17,7 @@ use super::group::Group;
 use super::{Team, listed};
 use crate::job::{self, NoUnwind, Pe};
 use crate::transport;
-use crate::transport::message::Channel;
+use crate::transport::tagged::Channel;
 use crate::transport::wait::{self, On, Wait};
 use bytemuck::{Pod, Zeroable};
 
@@ -296,7 +296,7 @@ impl<F: FnMut(&mut [u64], &[u64])> Round<'_, F> {
         job::fatal(format_args!(
             "the members of {} disagree on a collective: {} called {}, but {pe} called {}{}",
             self.team,
-            transport::get().site.me,
+            transport::get().topology.me,
             self.call,
             call::describe(theirs, origin),
             if only_detail {

@@ -7,7 +7,7 @@ use crate::error::{Result, error};
 use crate::heap::Offset;
 use crate::job::Pe;
 use crate::record::hash;
-use crate::transport::message::Channel;
+use crate::transport::tagged::Channel;
 use crate::transport::{self, Peer};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
@@ -186,7 +186,7 @@ impl Team {
     /// Makes the team of these ranks, which include this PE's.
     fn form(&self, ranks: Vec<usize>, tag: u64, origin: Origin) -> Result<Team> {
         static FORMED: AtomicU64 = AtomicU64::new(1);
-        let site = transport::get().site;
+        let topology = transport::get().topology;
         let peers: Vec<&'static Peer> = ranks.iter().map(|&rank| self.0.peers[rank]).collect();
         let order: Vec<Pe> = peers.iter().map(|peer| peer.pe()).collect();
         let mut sorted = order.clone();
@@ -194,8 +194,8 @@ impl Team {
         let place = |pe| sorted.binary_search(&pe).expect("it is a member");
 
         // It is the token of this PE's block, and the lowest PE's is also the team's id.
-        let id = u64::from(site.me.0) << 40 | FORMED.fetch_add(1, Relaxed);
-        let own = block::prepare(site, id);
+        let id = u64::from(topology.me.0) << 40 | FORMED.fetch_add(1, Relaxed);
+        let own = block::prepare(topology, id);
         let describe = || {
             format!(
                 "{} to form a team: {}",
@@ -205,7 +205,7 @@ impl Team {
         };
         let group = Group {
             pes: &sorted,
-            me: place(site.me),
+            me: place(topology.me),
             channel: Channel::FORMING,
             tag,
             describe: &describe,
@@ -231,7 +231,7 @@ impl Team {
         let own = own?;
         if let Some(failure) = failure {
             // SAFETY: every member has failed too, so none will read the block.
-            unsafe { block::discard(site, own) };
+            unsafe { block::discard(topology, own) };
             return Err(failure);
         }
         let blocks = order
@@ -241,7 +241,7 @@ impl Team {
             .collect();
         let me = order
             .iter()
-            .position(|&pe| pe == site.me)
+            .position(|&pe| pe == topology.me)
             .expect("it is a member");
         Ok(Team::new(offers[0][0], peers.into(), me, blocks))
     }

@@ -2,25 +2,28 @@
 //! libfabric between hosts.
 //!
 //! One-sided operations on a mapped PE touch nothing here but its [`Peer`]. Small ones on other PEs
-//! go to a log that the thread owns. Everything else happens in the [`Hub`], under one lock that
+//! go to a log that the thread owns. Everything else happens in the [`Engine`], under one lock that
 //! waiting threads only ever try.
 
-mod completion;
-mod hub;
-pub(crate) mod message;
-pub(crate) mod ofi;
-mod peer;
+pub(crate) mod base;
+pub(crate) mod fabric;
+pub(crate) mod net;
+mod progress;
+pub(crate) mod rma;
 mod shm;
-pub(crate) mod stats;
+pub(crate) mod tagged;
+pub(crate) use base::stats;
 pub(crate) mod wait;
 
-pub(crate) use completion::{Completion, Contexts, Ctx, fence, flush, hurry, quiet, quiet_network};
-pub(crate) use peer::{Batch, Operands, Peer};
+pub(crate) use rma::ordering::{
+    Completion, Contexts, Ctx, fence, flush, flush_to, quiet, quiet_network,
+};
+pub(crate) use rma::peer::{Batch, Operands, Peer};
 
 use crate::config::Settings;
 use crate::heap::{Layout, Mapping, Pool};
 use crate::job::{NoUnwind, Pe};
-use hub::Hub;
+use progress::engine::Engine;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,7 +36,7 @@ static TRANSPORT: OnceLock<Transport> = OnceLock::new();
 static NETWORKED: AtomicBool = AtomicBool::new(false);
 
 /// What start-up has learnt and built.
-pub(crate) struct Site {
+pub(crate) struct Topology {
     pub me: Pe,
     pub settings: Settings,
     pub layout: Layout,
@@ -44,19 +47,19 @@ pub(crate) struct Site {
     /// The machine's name for each host, by [`Peer::host`].
     pub host_names: Box<[String]>,
     /// PEs outnumber this machine's cores, so spinning would only keep the awaited one from running.
-    pub crowded: bool,
+    pub oversubscribed: bool,
     /// This PE's share of the machine's cores.
     pub cores: usize,
 }
 
 pub(crate) struct Transport {
-    pub site: &'static Site,
+    pub topology: &'static Topology,
     /// Not the standard lock, whose release is a locked instruction on the path of every message.
-    hub: SpinMutex<Hub>,
-    /// Threads that are blocked on `hub`. Pollers stand back for them, as the lock is not fair.
+    engine: SpinMutex<Engine>,
+    /// Threads that are blocked on `engine`. Pollers stand back for them, as the lock is not fair.
     wanting: AtomicU32,
     inbox: shm::Inbox<'static>,
-    /// The hub holds notes that found a neighbour's inbox full.
+    /// The engine holds notes that found a neighbour's inbox full.
     backlog: AtomicBool,
     /// Set by the program's polls and cleared by the progress thread, which then keeps out.
     polled: AtomicBool,
@@ -80,7 +83,7 @@ pub(crate) fn is_networked() -> bool {
     NETWORKED.load(Relaxed)
 }
 
-impl Site {
+impl Topology {
     #[inline]
     pub fn peer(&self, pe: Pe) -> &Peer {
         &self.peers[pe.index()]
@@ -93,49 +96,55 @@ impl Site {
 }
 
 impl Transport {
-    pub fn start(site: &'static Site, engine: Option<ofi::Engine>) -> crate::Result<&'static Self> {
-        NETWORKED.store(engine.is_some(), Relaxed);
+    pub fn start(
+        topology: &'static Topology,
+        protocol: Option<net::Protocol>,
+    ) -> crate::Result<&'static Self> {
+        NETWORKED.store(protocol.is_some(), Relaxed);
         let transport = TRANSPORT.get_or_init(|| Self {
-            site,
-            hub: SpinMutex::new(Hub::new(site, engine)),
+            topology,
+            engine: SpinMutex::new(Engine::new(topology, protocol)),
             wanting: AtomicU32::new(0),
-            inbox: shm::inbox_of(site, site.me),
+            inbox: shm::inbox_of(topology, topology.me),
             backlog: AtomicBool::new(false),
             polled: AtomicBool::new(false),
             finishing: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         });
         wait::listen_for_report_signal();
-        if is_networked() && !site.settings.manual_progress {
-            ofi::progress::start(transport)?;
+        if is_networked() && !topology.settings.manual_progress {
+            progress::thread::start(transport)?;
         }
         Ok(transport)
     }
 
-    /// Runs `work` in the hub, then whatever it set in motion.
+    /// Runs `work` in the engine, then whatever it set in motion.
     #[inline]
-    fn in_hub<R>(&self, work: impl FnOnce(&mut Hub) -> R) -> R {
-        let mut hub = self.hub.try_lock().unwrap_or_else(|| self.wait_for_hub());
+    fn in_engine<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
+        let mut engine = self
+            .engine
+            .try_lock()
+            .unwrap_or_else(|| self.wait_for_engine());
         NoUnwind("the transport").run(|| {
-            let result = work(&mut hub);
-            hub.follow_up();
-            self.backlog.store(hub.has_backlog(), Relaxed);
+            let result = work(&mut engine);
+            engine.follow_up();
+            self.backlog.store(engine.has_backlog(), Relaxed);
             result
         })
     }
 
     /// The holder never waits for anything, but may be copying, or may have lost its core.
     #[cold]
-    fn wait_for_hub(&self) -> SpinMutexGuard<'_, Hub> {
+    fn wait_for_engine(&self) -> SpinMutexGuard<'_, Engine> {
         self.wanting.fetch_add(1, Relaxed);
         let mut tries = 0u32;
         loop {
-            if let Some(hub) = (!self.hub.is_locked())
-                .then(|| self.hub.try_lock())
+            if let Some(engine) = (!self.engine.is_locked())
+                .then(|| self.engine.try_lock())
                 .flatten()
             {
                 self.wanting.fetch_sub(1, Relaxed);
-                return hub;
+                return engine;
             }
             tries = tries.saturating_add(1);
             match tries {
@@ -154,38 +163,38 @@ impl Transport {
         } else if !self.inbox.has_mail() && !self.backlog.load(Relaxed) {
             return false;
         }
-        self.poll_hub()
+        self.poll_engine()
     }
 
-    fn poll_hub(&self) -> bool {
+    fn poll_engine(&self) -> bool {
         if self.wanting.load(Relaxed) != 0 {
             return false;
         }
-        let Some(mut hub) = self.hub.try_lock() else {
+        let Some(mut engine) = self.engine.try_lock() else {
             return false;
         };
-        let busy = NoUnwind("the transport").run(|| hub.poll());
-        self.backlog.store(hub.has_backlog(), Relaxed);
+        let busy = NoUnwind("the transport").run(|| engine.poll());
+        self.backlog.store(engine.has_backlog(), Relaxed);
         busy
     }
 
     /// Lets PEs that wait for this one know that it will start nothing more.
     pub fn begin_finishing(&self) {
         self.finishing.store(true, Relaxed);
-        self.in_hub(Hub::announce_finish);
+        self.in_engine(Engine::announce_finish);
     }
 
     /// Serves the network until every PE has called this, then closes it.
     pub fn close(&'static self) -> crate::Result<()> {
         if is_networked() {
-            self.in_hub(|hub| hub.engine().expect_disconnections());
-            ofi::progress::start(self)?;
+            self.in_engine(|engine| engine.protocol().expect_disconnections());
+            progress::thread::start(self)?;
             crate::job::allgather(&[0])?;
         }
         self.closed.store(true, Relaxed);
-        self.site.peers.iter().for_each(Peer::close);
-        ofi::progress::join();
-        self.in_hub(Hub::close);
+        self.topology.peers.iter().for_each(Peer::close);
+        progress::thread::join();
+        self.in_engine(Engine::close);
         Ok(())
     }
 
@@ -200,7 +209,7 @@ impl Transport {
         assert!(
             !self.is_closed(),
             "{}: symheap was used after it was finalised",
-            self.site.me
+            self.topology.me
         );
     }
 }

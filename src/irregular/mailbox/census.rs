@@ -96,6 +96,6 @@ impl Census {
     fn write(&self, pe: usize, index: usize, sum: u64) {
         let word = self.words.on(pe).at(index);
         word.store(sum | u64::from(self.wave));
-        transport::hurry(self.words.team().peer(pe));
+        transport::flush_to(self.words.team().peer(pe));
     }
 }

@@ -130,7 +130,7 @@ impl<T: Pod> Rings<T> {
         self.tell_freed(pe);
         self.word(pe, length).store(block.len() as u64);
         self.word(pe, BELLS + me / 64).or(1 << (me % 64));
-        transport::hurry(self.team().peer(pe));
+        transport::flush_to(self.team().peer(pe));
         self.partners[pe].totals.sent += 1;
         self.totals.sent += 1;
         true
@@ -169,7 +169,7 @@ impl<T: Pod> Rings<T> {
         partner.totals.handled += 1;
         if partner.totals.handled - partner.told >= SLOTS as u64 / 2 {
             self.tell_freed(sender);
-            transport::hurry(self.team().peer(sender));
+            transport::flush_to(self.team().peer(sender));
         }
     }
 

@@ -108,7 +108,7 @@ impl Collective<'_> {
             } else {
                 2 * MAX_ALIGN
             },
-            heap: transport::get().site.layout.heap.len(),
+            heap: transport::get().topology.layout.heap.len(),
         };
         let (claim, (holdings, mark)) = {
             let mut ledger = ledger::lock();
@@ -153,7 +153,7 @@ impl Collective<'_> {
         &mut self,
         key: [usize; N],
     ) -> [([usize; N], usize); 2] {
-        let me = transport::get().site.me.index();
+        let me = transport::get().topology.me.index();
         let mut both = [[key, [me; N]]; 2];
         self.round(std::slice::from_mut(&mut both), |ours, theirs| {
             let ([low, high], [their_low, their_high]) = (ours[0], theirs[0]);
@@ -168,10 +168,10 @@ impl Collective<'_> {
 /// # Safety
 /// The range is in the heap.
 pub(super) unsafe fn back_with_huge_pages(offset: Offset, len: usize) {
-    let site = transport::get().site;
-    if HUGE.contains(&len) && site.settings.huge_pages {
+    let topology = transport::get().topology;
+    if HUGE.contains(&len) && topology.settings.huge_pages {
         // SAFETY: the caller vouches for the range.
-        unsafe { site.memory.use_huge_pages(offset, len) };
+        unsafe { topology.memory.use_huge_pages(offset, len) };
     }
 }
 
@@ -209,7 +209,7 @@ impl Search<'_, '_> {
     }
 
     fn fill(&self, offset: Offset) {
-        let memory = transport::get().site.memory;
+        let memory = transport::get().topology.memory;
         // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
         unsafe {
             if let Contents::Zeros = self.contents {

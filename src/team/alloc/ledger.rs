@@ -63,7 +63,7 @@ pub(super) struct Ledger {
 pub(super) fn lock() -> SpinMutexGuard<'static, Ledger, Yield> {
     static LEDGER: LazyLock<SpinMutex<Ledger, Yield>> = LazyLock::new(|| {
         SpinMutex::new(Ledger {
-            free: FreeRanges::new(transport::get().site.layout.heap.clone()),
+            free: FreeRanges::new(transport::get().topology.layout.heap.clone()),
             searching: Vec::new(),
             accounts: BTreeMap::new(),
             drops: 0,
@@ -77,9 +77,9 @@ pub(super) fn lock() -> SpinMutexGuard<'static, Ledger, Yield> {
 }
 
 fn word(object: Offset) -> &'static AtomicU64 {
-    let site = transport::get().site;
+    let topology = transport::get().topology;
     // SAFETY: the ledger has a word for every granule of the heap.
-    unsafe { &raw::words(site.memory.at(site.layout.ledger_entry(object)), 1)[0] }
+    unsafe { &raw::words(topology.memory.at(topology.layout.table_entry(object)), 1)[0] }
 }
 
 /// Shows an id, or none for 0, at a range that this PE has claimed.
@@ -147,7 +147,7 @@ impl Ledger {
     pub fn note_peak(&mut self) {
         self.peak = self
             .peak
-            .max(transport::get().site.layout.heap.len() - self.free.total() - self.pending[1]);
+            .max(transport::get().topology.layout.heap.len() - self.free.total() - self.pending[1]);
     }
 
     /// The sum of the team's ids that this PE holds, and a mark for [`Self::free_dropped_before`].
@@ -211,7 +211,7 @@ impl Ledger {
 /// No PE will reach the range again before it is next allocated.
 pub(super) unsafe fn release(free: &mut FreeRanges, offset: Offset, len: usize) {
     // SAFETY: the caller vouches for the range.
-    unsafe { transport::get().site.memory.punch(offset, len) };
+    unsafe { transport::get().topology.memory.punch(offset, len) };
     free.release_for_reuse(offset.0..offset.0 + len);
 }
 
@@ -233,7 +233,7 @@ pub(super) fn sweep(team: &Team) -> bool {
         .filter(|(_, account)| !account.dropped.is_empty())
         .map(copy)
         .collect();
-    let (layout, mut held_outside) = (&transport::get().site.layout, false);
+    let (layout, mut held_outside) = (&transport::get().topology.layout, false);
     for (id, members, mut dead) in accounts {
         let dropped = dead.len();
         for members in members.chunks(AT_ONCE.div_ceil(dead.len())) {
@@ -249,7 +249,7 @@ pub(super) fn sweep(team: &Team) -> bool {
                 unsafe {
                     peer.get_nb(
                         Ctx::DEFAULT,
-                        layout.ledger_entry(object),
+                        layout.table_entry(object),
                         (&raw mut *word).cast(),
                         8,
                         Some(&done),
@@ -304,7 +304,7 @@ impl Team {
     /// An object counts as free here once every member has dropped it and then met in a barrier.
     pub fn heap_stats(&self) -> HeapStats {
         sweep(self);
-        let (size, mut ledger) = (transport::get().site.layout.heap.len(), lock());
+        let (size, mut ledger) = (transport::get().topology.layout.heap.len(), lock());
         let free = ledger.free.total();
         HeapStats {
             size,

@@ -79,7 +79,7 @@ impl Allocation {
                 ledger::release(&mut ledger::lock().free, new_end, self.len - len);
             }
             transport::get()
-                .site
+                .topology
                 .memory
                 .zero(self.offset + kept, bytes - kept);
             agree::back_with_huge_pages(self.offset + kept, bytes - kept);

@@ -63,7 +63,7 @@ impl Scratch {
     pub fn new(len: usize) -> Self {
         /// Messages up to this length are copied with their envelope anyway.
         const PRIVATE: usize = 8 << 10;
-        match (len > PRIVATE).then(|| transport::get().site.pool.take(len)) {
+        match (len > PRIVATE).then(|| transport::get().topology.pool.take(len)) {
             Some(Ok(at)) => Self::Pooled(at, len),
             _ => Self::Private(vec![0; len]),
         }
@@ -71,7 +71,7 @@ impl Scratch {
 }
 
 fn pooled(at: Offset, len: usize) -> *mut [u8] {
-    std::ptr::slice_from_raw_parts_mut(transport::get().site.memory.at(at), len)
+    std::ptr::slice_from_raw_parts_mut(transport::get().topology.memory.at(at), len)
 }
 
 impl Deref for Scratch {
@@ -100,7 +100,7 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         if let Self::Pooled(at, len) = *self {
             // SAFETY: the block came from `take`, and a message borrows it only until it has moved.
-            unsafe { transport::get().site.pool.give_back(at, len) };
+            unsafe { transport::get().topology.pool.give_back(at, len) };
         }
     }
 }

@@ -23,10 +23,10 @@ const BLOCK: usize = 8 << 10;
 
 /// Neighbours reach the bytes through their own mappings, so the pointer counts as exposed.
 fn lend(bytes: *const [u8]) -> usize {
-    let site = transport::get().site;
+    let topology = transport::get().topology;
     bytes.cast::<u8>().expose_provenance();
-    (site.memory)
-        .offset_of(bytes.cast(), bytes.len(), site.layout.symmetric_len())
+    (topology.memory)
+        .offset_of(bytes.cast(), bytes.len(), topology.layout.symmetric_len())
         .map_or(NONE, |at| at.0)
 }
 

@@ -12,7 +12,7 @@ use crate::job::NoUnwind;
 use crate::team::board::{Head, Meeting, PAYLOAD, VERDICT};
 use crate::team::group::Group;
 use crate::team::{Call, Kind, Origin, Team};
-use crate::transport::message::{Channel, Leg, Request};
+use crate::transport::tagged::{Channel, Request, ScheduleStep};
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts};
 use bytemuck::Zeroable;
@@ -125,34 +125,37 @@ impl Arrival<'_> {
         counted(old) as u32 as usize == boards.len()
     }
 
-    fn legs(&self) -> Vec<Leg> {
+    fn legs(&self) -> Vec<ScheduleStep> {
         let hosts = &self.team.0.hosts;
         let (leader, others) = (hosts.neighbours[0], &hosts.neighbours[1..]);
         let mut legs = Vec::new();
         if self.is_last_on_host() {
-            legs.push(Leg::Send(leader, HOST_IS_HERE));
+            legs.push(ScheduleStep::Send(leader, HOST_IS_HERE));
         }
         if hosts.position != 0 {
-            legs.push(Leg::Receive(Some(leader), SPREADING));
+            legs.push(ScheduleStep::Receive(Some(leader), SPREADING));
             return legs;
         }
-        legs.push(Leg::Receive(None, HOST_IS_HERE));
+        legs.push(ScheduleStep::Receive(None, HOST_IS_HERE));
         let (h, me) = (hosts.leaders.len(), hosts.mine);
         for distance in (0..h.next_power_of_two().ilog2()).map(|bit| 1 << bit) {
-            legs.push(Leg::Send(hosts.leaders[(me + distance) % h], SPREADING));
-            legs.push(Leg::Receive(
+            legs.push(ScheduleStep::Send(
+                hosts.leaders[(me + distance) % h],
+                SPREADING,
+            ));
+            legs.push(ScheduleStep::Receive(
                 Some(hosts.leaders[(me + h - distance) % h]),
                 SPREADING,
             ));
         }
-        legs.extend(others.iter().map(|&pe| Leg::Send(pe, SPREADING)));
+        legs.extend(others.iter().map(|&pe| ScheduleStep::Send(pe, SPREADING)));
         legs
     }
 
     fn tell_other_hosts(&self, relayed: &Request) {
         self.among_leaders(|leaders| {
             // SAFETY: the request is fresh. Dropping `self` waits for it, and forgetting leaks it.
-            unsafe { transport::get().relay(leaders.channel, self.legs(), relayed) };
+            unsafe { transport::get().start_schedule(leaders.channel, self.legs(), relayed) };
             if self.team.0.hosts.position == 0 {
                 let letter = Letter {
                     head: self.head(),

@@ -1,13 +1,14 @@
 //! Notes between the PEs of one host. Sending never blocks: a note that finds the inbox full
 //! waits here, in order, for the next poll.
 
+pub(crate) mod cross_memory;
 mod inbox;
 
-pub(super) use inbox::Inbox;
+pub(crate) use inbox::Inbox;
 
-use super::Site;
-use super::message::Notice;
-use super::ofi::command::push_bytes;
+use super::Topology;
+use super::net::command::push_bytes;
+use super::tagged::RequestHandle;
 use crate::heap::{Offset, raw};
 use crate::job::Pe;
 use std::collections::{BTreeMap, VecDeque};
@@ -15,19 +16,19 @@ use std::collections::{BTreeMap, VecDeque};
 const RING_WORDS: usize = 16 << 10;
 
 #[inline]
-pub(super) fn inbox_of(site: &Site, pe: Pe) -> Inbox<'static> {
-    let start = site
+pub(crate) fn inbox_of(topology: &Topology, pe: Pe) -> Inbox<'static> {
+    let start = topology
         .peer(pe)
-        .address(Offset(site.layout.inbox.start))
+        .address(Offset(topology.layout.inbox.start))
         .expect("the PE is near");
     // SAFETY: the inbox's region is larger than this, and stays mapped for good.
     Inbox::new(unsafe { raw::words(start.as_ptr(), inbox::CONTROL + RING_WORDS) })
 }
 
-type Unsent = (Vec<u64>, Option<Notice>);
+type Unsent = (Vec<u64>, Option<RequestHandle>);
 
-pub(super) struct Mail {
-    site: &'static Site,
+pub(crate) struct Mail {
+    topology: &'static Topology,
     own: Inbox<'static>,
     backlog: BTreeMap<Pe, VecDeque<Unsent>>,
     /// The note that is being written, kept for its capacity.
@@ -35,10 +36,10 @@ pub(super) struct Mail {
 }
 
 impl Mail {
-    pub fn new(site: &'static Site) -> Self {
+    pub fn new(topology: &'static Topology) -> Self {
         Self {
-            site,
-            own: inbox_of(site, site.me),
+            topology,
+            own: inbox_of(topology, topology.me),
             backlog: BTreeMap::new(),
             draft: Vec::new(),
         }
@@ -46,13 +47,19 @@ impl Mail {
 
     /// # Safety
     /// `body` is readable.
-    pub unsafe fn send(&mut self, to: Pe, head: &[u64], body: *const [u8], then: Option<Notice>) {
+    pub unsafe fn send(
+        &mut self,
+        to: Pe,
+        head: &[u64],
+        body: *const [u8],
+        then: Option<RequestHandle>,
+    ) {
         self.draft.clear();
         self.draft.extend_from_slice(head);
         // SAFETY: the caller vouches for `body`.
         unsafe { push_bytes(&mut self.draft, body.cast(), body.len()) };
         if self.try_send(to, &self.draft, &[]) {
-            then.into_iter().for_each(Notice::give);
+            then.into_iter().for_each(RequestHandle::give);
         } else {
             self.backlog
                 .entry(to)
@@ -65,7 +72,7 @@ impl Mail {
     #[inline(always)]
     pub fn try_send(&self, to: Pe, head: &[u64], body: &[u8]) -> bool {
         !(self.has_backlog() && self.backlog.contains_key(&to))
-            && inbox_of(self.site, to).push(self.site.me.0, head, body)
+            && inbox_of(self.topology, to).push(self.topology.me.0, head, body)
     }
 
     #[inline]
@@ -80,11 +87,11 @@ impl Mail {
         }
         let mut sent = false;
         self.backlog.retain(|&to, notes| {
-            let inbox = inbox_of(self.site, to);
+            let inbox = inbox_of(self.topology, to);
             while let Some((_, then)) =
-                notes.pop_front_if(|(note, _)| inbox.push(self.site.me.0, note, &[]))
+                notes.pop_front_if(|(note, _)| inbox.push(self.topology.me.0, note, &[]))
             {
-                then.into_iter().for_each(Notice::give);
+                then.into_iter().for_each(RequestHandle::give);
                 sent = true;
             }
             !notes.is_empty()

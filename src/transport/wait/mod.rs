@@ -3,22 +3,22 @@
 //! A plain store wakes nobody, so a wait spins, then yields, then sleeps in steps that are short
 //! beside the time that it has already waited.
 
-pub(crate) mod farewell;
-mod watch;
+pub(crate) mod finalize;
+mod watchdog;
 
-pub(super) use watch::listen_for_report_signal;
+pub(crate) use watchdog::listen_for_report_signal;
 
 use super::{Peer, Transport, is_networked, stats};
 use crate::job::Pe;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use watch::Watch;
+use watchdog::Watch;
 
 /// How long a wait keeps its core after the last sign of life.
-pub(super) const YIELD_FOR: Duration = Duration::from_millis(5);
+pub(crate) const YIELD_FOR: Duration = Duration::from_millis(5);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// Serving another PE's RMA yields no completion; only the time that the poll took shows it.
-pub(super) const BUSY_POLL: Duration = Duration::from_micros(15);
+pub(crate) const BUSY_POLL: Duration = Duration::from_micros(15);
 
 /// Who can end a wait.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub(crate) enum On<'a> {
     /// The program on any of these PEs, or on this one.
     Members(&'a [&'static Peer]),
     /// The program on the PE that holds this lock.
-    Holder(farewell::LockId),
+    Holder(finalize::LockId),
     /// The program on any PE.
     Anyone,
 }
@@ -86,7 +86,7 @@ pub(crate) fn for_value<R>(
 pub(crate) fn test(ready: impl FnOnce() -> bool) -> bool {
     let transport = super::get();
     let (busy, ready) = (transport.poll(), ready());
-    if !ready && !busy && transport.site.crowded {
+    if !ready && !busy && transport.topology.oversubscribed {
         std::thread::yield_now();
     }
     ready
@@ -110,15 +110,15 @@ impl<'a> Backoff<'a> {
     #[inline]
     pub fn new(wait: Wait<'a>) -> Self {
         let transport = super::get();
-        let site = transport.site;
+        let topology = transport.topology;
         // Polling the network takes a system call, and a neighbour's store may be 100 ns away.
-        let expects_store = matches!(wait.on, On::Neighbour(_)) && !site.crowded;
+        let expects_store = matches!(wait.on, On::Neighbour(_)) && !topology.oversubscribed;
         Self {
             wait,
             transport,
             bare_spins: if expects_store { 64 } else { 0 },
             spins: Self::spins(transport),
-            started: site.settings.stats.then(Instant::now),
+            started: topology.settings.stats.then(Instant::now),
             idle_since: None,
             watch: Watch::new(),
         }
@@ -127,7 +127,7 @@ impl<'a> Backoff<'a> {
     /// About 30 µs of polls.
     #[inline]
     fn spins(transport: &Transport) -> u32 {
-        match (transport.site.crowded, is_networked()) {
+        match (transport.topology.oversubscribed, is_networked()) {
             (true, _) => 0,
             (false, true) => 128,
             (false, false) => 1024,
@@ -158,7 +158,10 @@ impl<'a> Backoff<'a> {
 
     #[inline]
     pub fn finish(&self) {
-        if let Some(started) = self.started.filter(|_| self.transport.site.settings.stats) {
+        if let Some(started) = self
+            .started
+            .filter(|_| self.transport.topology.settings.stats)
+        {
             stats::WAITED_NANOS.fetch_add(started.elapsed().as_nanos() as usize, Relaxed);
         }
     }

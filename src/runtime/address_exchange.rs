@@ -1,0 +1,234 @@
+//! What each PE tells the others about itself at start-up, and what follows from all the answers.
+
+use crate::config::{self, Settings};
+use crate::error::{Bytes, Result, error};
+use crate::job::Pe;
+use crate::record::{Reader, Writer, hash};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub(super) struct Profile {
+    /// The settings that every PE must share, in the order of [`Self::SHARED`]; 0 is unset.
+    shared: [u64; 4],
+    /// The same for PEs under one kernel.
+    machine: u64,
+    /// The same for PEs that also see the same loopback interface.
+    network: u64,
+    /// The same for PEs that may also open each other's files.
+    realm: u64,
+    pub host_name: String,
+    /// How to open its memory; the first number is its process id.
+    pub file: [u64; 3],
+    pub memory: usize,
+    pub globals: usize,
+    /// The cores that it may use, as if they were consecutive.
+    cores: Range<usize>,
+}
+
+fn own_cores() -> Range<usize> {
+    // SAFETY: zeros are a valid set, and the call is given its size.
+    let first = unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&set), &mut set);
+        (0..libc::CPU_SETSIZE as usize)
+            .find(|&core| libc::CPU_ISSET(core, &set))
+            .unwrap_or(0)
+    };
+    first..first + std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+impl Profile {
+    const SHARED: [&str; 4] = [
+        "SHMEM_SYMMETRIC_SIZE",
+        "SYMHEAP_PES_PER_HOST",
+        "SYMHEAP_PROGRESS",
+        "SYMHEAP_ATOMICS",
+    ];
+
+    pub fn own(settings: &Settings, file: [u64; 3], globals: usize) -> Self {
+        let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+        let namespace = |path| std::fs::metadata(path).map_or(0, |file| file.ino());
+        let host_name = read("/proc/sys/kernel/hostname").trim().to_owned();
+        let machine = hash(read("/proc/sys/kernel/random/boot_id"));
+        let network = hash((machine, &host_name, namespace("/proc/self/ns/net")));
+        // SAFETY: `geteuid` has no preconditions.
+        let realm = hash((network, namespace("/proc/self/ns/pid"), unsafe {
+            libc::geteuid()
+        }));
+        let shared = [
+            settings.heap_size.map_or(0, |size| size as u64 + 1),
+            settings.pes_per_host.unwrap_or(0) as u64,
+            settings.manual_progress.into(),
+            settings.native_atomics.into(),
+        ];
+        let memory = config::usable_memory();
+        Self {
+            shared,
+            machine,
+            network,
+            realm,
+            host_name,
+            file,
+            memory,
+            globals,
+            cores: own_cores(),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut record = Writer::default();
+        record
+            .bytes(VERSION.as_bytes())
+            .bytes(self.host_name.as_bytes());
+        let sizes =
+            [self.memory, self.globals, self.cores.start, self.cores.end].map(|size| size as u64);
+        for number in [
+            &self.shared[..],
+            &[self.machine, self.network, self.realm],
+            &self.file,
+            &sizes,
+        ]
+        .concat()
+        {
+            record.number(number);
+        }
+        record.finish()
+    }
+
+    fn decode(record: &mut Reader) -> Result<Self> {
+        let host_name = record.text()?;
+        let mut next = || record.number();
+        Ok(Self {
+            host_name,
+            shared: [next()?, next()?, next()?, next()?],
+            machine: next()?,
+            network: next()?,
+            realm: next()?,
+            file: [next()?, next()?, next()?],
+            memory: next()? as usize,
+            globals: next()? as usize,
+            cores: next()? as usize..next()? as usize,
+        })
+    }
+
+    fn shown(&self, setting: usize) -> String {
+        match (setting, self.shared[setting]) {
+            (_, 0) => "the default".into(),
+            (0, size) => format!("{} ({} bytes)", Bytes(size as usize - 1), size - 1),
+            (1, count) => count.to_string(),
+            (2, _) => "manual".into(),
+            _ => "nic".into(),
+        }
+    }
+}
+
+/// Every PE's profile, by rank.
+pub(super) struct Profiles(pub Vec<Profile>);
+
+impl Profiles {
+    /// Fails, in the same words on every PE, if they cannot work together.
+    pub fn new(records: &[Vec<u8>]) -> Result<Self> {
+        let first_version = Reader::new(&records[0]).text()?;
+        let mut profiles = Vec::<Profile>::new();
+        for (pe, record) in (0..).map(Pe).zip(records) {
+            let mut record = Reader::new(record);
+            let version = record.text()?;
+            if version != first_version {
+                return Err(error!(
+                    Config,
+                    "PE 0 has symheap {first_version} but {pe} has {version}; build all PEs' programs with one version"
+                ));
+            }
+            profiles.push(Profile::decode(&mut record)?);
+            let (first, this) = (&profiles[0], &profiles[pe.index()]);
+            if let Some(setting) =
+                (0..Profile::SHARED.len()).find(|&i| first.shared[i] != this.shared[i])
+            {
+                let (name, theirs, ours) = (
+                    Profile::SHARED[setting],
+                    first.shown(setting),
+                    this.shown(setting),
+                );
+                return Err(error!(
+                    Config,
+                    "{name} is {theirs} on PE 0 but {ours} on {pe}; give every PE the same value"
+                ));
+            }
+        }
+        Ok(Self(profiles))
+    }
+
+    /// Each PE's host, numbered in order of appearance. A PE that is `alone` shares with none.
+    pub fn hosts(&self, pes_per_host: Option<usize>, alone: impl Fn(usize) -> bool) -> Vec<usize> {
+        let mut numbers = HashMap::new();
+        let number = |(pe, profile): (usize, &Profile)| {
+            let key = (
+                profile.realm,
+                pes_per_host.map(|count| pe / count),
+                alone(pe).then_some(pe),
+            );
+            let next = numbers.len();
+            *numbers.entry(key).or_insert(next)
+        };
+        self.0.iter().enumerate().map(number).collect()
+    }
+
+    /// Whether loopback reaches every PE.
+    pub fn is_one_network(&self) -> bool {
+        self.0
+            .iter()
+            .all(|profile| profile.network == self.0[0].network)
+    }
+
+    /// The smallest of the PEs' shares of their machines' memory.
+    pub fn default_heap_size(&self) -> usize {
+        let mut sharers = HashMap::new();
+        self.0
+            .iter()
+            .for_each(|profile| *sharers.entry(profile.machine).or_insert(0) += 1);
+        let share = |profile: &Profile| {
+            config::default_heap_size(profile.memory, sharers[&profile.machine])
+        };
+        self.0.iter().map(share).min().expect("a job has a PE")
+    }
+
+    /// The number of PEs on this one's machine, and of the cores that they may use between them.
+    pub fn load(&self, me: Pe) -> (usize, usize) {
+        let here = self
+            .0
+            .iter()
+            .filter(|profile| profile.machine == self.0[me.index()].machine);
+        let mut spans: Vec<_> = here.map(|profile| profile.cores.clone()).collect();
+        spans.sort_by_key(|span| span.start);
+        let add = |(cores, end): (usize, usize), span: &Range<usize>| {
+            (
+                cores + span.end.saturating_sub(span.start.max(end)),
+                end.max(span.end),
+            )
+        };
+        (spans.len(), spans.iter().fold((0, 0), add).0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pes_of_different_versions_are_refused_naming_both() {
+        let ours = Profile::own(&Settings::from_env().unwrap(), [0; 3], 0).encode();
+        let mut theirs = Writer::default();
+        theirs.bytes(b"9.9.9");
+        let message = Profiles::new(&[ours, theirs.finish()])
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(
+            message.contains(&format!("PE 0 has symheap {VERSION} but PE 1 has 9.9.9")),
+            "{message}"
+        );
+    }
+}

@@ -1,0 +1,3 @@
+//! What every layer of the transport shares.
+
+pub(crate) mod stats;

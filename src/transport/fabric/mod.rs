@@ -1,0 +1,3 @@
+//! libfabric.
+
+pub(crate) mod ofi;

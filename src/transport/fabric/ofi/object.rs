@@ -1,0 +1,200 @@
+//! Owning wrappers for libfabric's objects, and its return codes as errors.
+
+use crate::error::{Result, error};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::{self, NonNull};
+use symheap_libfabric_sys as fi;
+
+pub(crate) fn library() -> Result<&'static fi::Library> {
+    fi::load().map_err(|why| {
+        error!(
+            Fabric,
+            "this job spans hosts and needs libfabric 1.17 or later, which could not be loaded ({why}); \
+             install it (Debian and Ubuntu: libfabric1; Fedora and conda-forge: libfabric) \
+             or add its folder to LD_LIBRARY_PATH"
+        )
+    })
+}
+
+/// # Safety
+/// `text` is null or a C string.
+pub(crate) unsafe fn string(text: *const c_char) -> String {
+    if text.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller vouches for it.
+    unsafe { CStr::from_ptr(text) }
+        .to_string_lossy()
+        .into_owned()
+}
+
+/// The meaning of an error number of either sign.
+pub(crate) fn strerror(code: c_int) -> String {
+    // SAFETY: `fi_strerror` returns a static C string for any number.
+    fi::load().map_or_else(
+        |_| code.to_string(),
+        |library| unsafe { string((library.strerror)(code.abs())) },
+    )
+}
+
+pub(crate) fn check(call: &str, code: c_int) -> Result<()> {
+    if code < 0 {
+        Err(error!(
+            Fabric,
+            "libfabric's {call} failed: {}",
+            strerror(code)
+        ))
+    } else {
+        Ok(())
+    }
+}
+
+/// Calls an entry of one of an object's tables, with the object as its first argument.
+macro_rules! call {
+    ($object:expr, $table:ident.$entry:ident($($argument:expr),*)) => {{
+        let object = $object.as_ptr();
+        (*(*object).$table).$entry.expect("providers fill in their tables")(object.cast(), $($argument),*)
+    }};
+}
+pub(crate) use call;
+
+/// An open object. `T` is one of libfabric's `fid_` structs, which all start with a `fid`.
+pub(crate) struct Object<T>(NonNull<T>);
+
+impl<T> Object<T> {
+    /// # Safety
+    /// On success `open` stores a new object of a `fid_` type.
+    pub unsafe fn open(call: &str, open: impl FnOnce(*mut *mut T) -> c_int) -> Result<Self> {
+        let mut object = ptr::null_mut();
+        check(call, open(&mut object))?;
+        NonNull::new(object)
+            .map(Self)
+            .ok_or_else(|| error!(Fabric, "libfabric's {call} returned nothing"))
+    }
+
+    #[inline]
+    pub fn as_ptr(&self) -> *mut T {
+        self.0.as_ptr()
+    }
+
+    pub fn fid(&self) -> NonNull<fi::fid> {
+        self.0.cast()
+    }
+
+    pub fn bind<U>(&self, other: &Object<U>, flags: u64) -> c_int {
+        // SAFETY: both objects are open.
+        unsafe { call!(self.fid(), ops.bind(other.fid().as_ptr(), flags)) }
+    }
+
+    /// # Safety
+    /// `argument` is what the command expects.
+    pub unsafe fn control(&self, command: u32, argument: *mut c_void) -> c_int {
+        // SAFETY: the object is open, and the caller vouches for the argument.
+        unsafe { call!(self.fid(), ops.control(command as c_int, argument)) }
+    }
+}
+
+impl<T> Drop for Object<T> {
+    fn drop(&mut self) {
+        // SAFETY: the object is open, and this is its only owner.
+        unsafe { call!(self.fid(), ops.close()) };
+    }
+}
+
+/// A list of `fi_info`, whose attribute pointers libfabric has all filled in.
+pub(crate) struct Info(NonNull<fi::fi_info>);
+
+/// The first entry's attributes.
+pub(crate) struct Attributes<'a> {
+    pub tx: &'a mut fi::fi_tx_attr,
+    pub rx: &'a mut fi::fi_rx_attr,
+    pub endpoint: &'a mut fi::fi_ep_attr,
+    pub domain: &'a mut fi::fi_domain_attr,
+    pub fabric: &'a mut fi::fi_fabric_attr,
+    pub info: &'a mut fi::fi_info,
+}
+
+impl Info {
+    /// A copy of one entry, or an empty entry for null.
+    ///
+    /// # Safety
+    /// `entry` is null or valid.
+    unsafe fn copy(entry: *const fi::fi_info) -> Result<Self> {
+        // SAFETY: the caller vouches for the entry.
+        let copy = unsafe { (library()?.dupinfo)(entry) };
+        NonNull::new(copy)
+            .map(Self)
+            .ok_or_else(|| error!(Fabric, "libfabric's fi_dupinfo ran out of memory"))
+    }
+
+    pub fn empty() -> Result<Self> {
+        // SAFETY: null is allowed.
+        unsafe { Self::copy(ptr::null()) }
+    }
+
+    /// Each entry that matches these hints, best first.
+    pub fn matches(&self) -> Result<Vec<Self>> {
+        let mut list = ptr::null_mut();
+        // SAFETY: the hints are valid, and node and service may be null.
+        let code = unsafe {
+            (library()?.getinfo)(
+                fi::API_VERSION,
+                ptr::null(),
+                ptr::null(),
+                0,
+                self.as_ptr(),
+                &mut list,
+            )
+        };
+        if code != -(fi::FI_ENODATA as c_int) {
+            check("fi_getinfo", code)?;
+        }
+        let list = NonNull::new(list).map(Self);
+        // SAFETY: the entries live as long as `list`.
+        let next = |entry: &NonNull<fi::fi_info>| NonNull::new(unsafe { entry.as_ref().next });
+        let entries = std::iter::successors(list.as_ref().map(|list| list.0), next);
+        // SAFETY: as above.
+        entries
+            .map(|entry| unsafe { Self::copy(entry.as_ptr()) })
+            .collect()
+    }
+
+    pub fn as_ptr(&self) -> *mut fi::fi_info {
+        self.0.as_ptr()
+    }
+
+    pub fn attributes(&mut self) -> Attributes<'_> {
+        // SAFETY: the entry owns these separate blocks, and it is borrowed exclusively.
+        unsafe {
+            let info = self.0.as_mut();
+            let (tx, rx, endpoint) = (&mut *info.tx_attr, &mut *info.rx_attr, &mut *info.ep_attr);
+            Attributes {
+                tx,
+                rx,
+                endpoint,
+                domain: &mut *info.domain_attr,
+                fabric: &mut *info.fabric_attr,
+                info,
+            }
+        }
+    }
+
+    pub fn provider(&self) -> String {
+        // SAFETY: the name is null or a C string that the entry owns.
+        unsafe { string((*self.0.as_ref().fabric_attr).prov_name) }
+    }
+
+    pub fn domain(&self) -> String {
+        // SAFETY: as above.
+        unsafe { string((*self.0.as_ref().domain_attr).name) }
+    }
+}
+
+impl Drop for Info {
+    fn drop(&mut self) {
+        if let Ok(library) = fi::load() {
+            // SAFETY: the list came from the library, and this is its only owner.
+            unsafe { (library.freeinfo)(self.as_ptr()) }
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Watches a wait that goes on: reports it when asked, and ends the job if it cannot end.
+
+use super::{On, Wait, finalize};
+use crate::job::{self, Pe};
+use crate::transport::{Peer, Transport};
+use std::cell::Cell;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// When a wait starts to ask whether those that it depends on have finished or died.
+const SUSPECT_AFTER: Duration = Duration::from_millis(200);
+/// The time that a launcher gets to end the job itself, since it knows why a PE died.
+const LAUNCHERS_TURN: Duration = Duration::from_secs(1);
+
+/// Raised by `SIGUSR1`: each wait that sees a new value reports itself.
+static REPORTS_ASKED: AtomicU32 = AtomicU32::new(0);
+
+thread_local! {
+    /// Describing a wait may need the network, and those waits must not describe themselves.
+    static REPORTING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Who has finished without ending a wait.
+#[derive(Clone, Copy)]
+enum Deserter {
+    One(Pe),
+    Holder(Pe),
+    /// All the others of these.
+    Every(&'static str),
+}
+
+pub(crate) struct Watch {
+    reports_seen: u32,
+    /// Of several PEs that could end the wait, those before this position have finished.
+    finished_below: usize,
+    /// Nobody is left to end the wait, unless it ended just before that was found out.
+    deserted: Option<Deserter>,
+    /// The neighbour whose process was looked for last.
+    checked: u32,
+    /// How long the wait had lasted when that process was found missing.
+    missing_since: Option<Duration>,
+}
+
+impl Watch {
+    #[inline]
+    pub fn new() -> Self {
+        let reports_seen = REPORTS_ASKED.load(Relaxed);
+        Self {
+            reports_seen,
+            finished_below: 0,
+            deserted: None,
+            checked: 0,
+            missing_since: None,
+        }
+    }
+
+    /// The caller tests its condition between two calls.
+    pub fn check(&mut self, transport: &Transport, wait: &Wait, waited: Duration) {
+        let describe = || aside(wait.describe);
+        if transport.is_closed() {
+            job::fatal(format_args!(
+                "symheap was finalised during the wait for {}",
+                describe()
+            ));
+        }
+        if REPORTING.get() {
+            return;
+        }
+        let topology = transport.topology;
+        if let Some(deserter) = self.deserted {
+            let who = match deserter {
+                Deserter::One(pe) => pe.to_string(),
+                Deserter::Holder(pe) => format!("{pe}, which holds the lock,"),
+                Deserter::Every(kind) => format!("every other {kind}"),
+            };
+            let how = match finalize::is_enabled() {
+                true => " (by shmem_finalize or exit)",
+                false => "",
+            };
+            job::fatal(format_args!(
+                "{who} has finished{how}, so this wait cannot end: {}",
+                describe()
+            ));
+        }
+        if self
+            .missing_since
+            .is_some_and(|since| waited > since + LAUNCHERS_TURN)
+        {
+            job::fatal(format_args!(
+                "{} has died during the wait for {}",
+                topology.name(Pe(self.checked)),
+                describe()
+            ));
+        }
+        let timed_out = topology
+            .settings
+            .timeout
+            .is_some_and(|limit| waited > limit);
+        let asked = REPORTS_ASKED.load(Relaxed);
+        if std::mem::replace(&mut self.reports_seen, asked) != asked || timed_out {
+            job::report(format_args!(
+                "has waited {:.1} s for {}",
+                waited.as_secs_f64(),
+                describe()
+            ));
+        }
+        if timed_out {
+            // The other PEs' reports are due at about the same time, and may need this one's help.
+            let end = Instant::now() + Duration::from_secs(1);
+            aside(|| {
+                super::until(Wait::new(On::Network, &String::new), || {
+                    Instant::now() > end
+                })
+            });
+            job::fatal("ending the job, as SYMHEAP_TIMEOUT has passed");
+        }
+        if waited > SUSPECT_AFTER {
+            finalize::attend(transport);
+            self.deserted = self.deserter(transport, wait.on);
+            self.look_for_a_neighbour(transport, waited);
+        }
+    }
+
+    fn deserter(&mut self, transport: &Transport, on: On) -> Option<Deserter> {
+        if transport.finishing.load(Relaxed) {
+            return None;
+        }
+        let world = || transport.topology.peers.iter().map(Peer::pe);
+        match on {
+            On::Network => None,
+            On::Neighbour(pe) | On::Sender(pe) => {
+                has_finished(transport, pe).then_some(Deserter::One(pe))
+            }
+            On::Members(peers) => {
+                self.all_of(transport, peers.iter().map(|peer| peer.pe()), "member")
+            }
+            On::Holder(lock) => finalize::holder_of(lock)
+                .map(Deserter::Holder)
+                .or_else(|| self.all_of(transport, world(), "PE")),
+            On::Anyone => self.all_of(transport, world(), "PE"),
+        }
+    }
+
+    /// Whether the others of `pes` have finished, and no thread here could end the wait instead.
+    fn all_of(
+        &mut self,
+        transport: &Transport,
+        pes: impl Iterator<Item = Pe> + Clone,
+        kind: &'static str,
+    ) -> Option<Deserter> {
+        let me = transport.topology.me;
+        let done = |&pe: &Pe| pe == me || has_finished(transport, pe);
+        let rest = pes.clone().skip(self.finished_below);
+        self.finished_below += rest.take_while(done).count();
+        // Of this thread's own operations on its PE, only messages may still be under way.
+        let has_notes = transport.inbox.has_mail() || transport.backlog.load(Relaxed);
+        if pes.clone().nth(self.finished_below).is_some() || has_notes || !is_only_thread() {
+            return None;
+        }
+        let mut others = pes.filter(|&pe| pe != me);
+        Some(match (others.next(), others.next()) {
+            (Some(pe), None) => Deserter::One(pe),
+            _ => Deserter::Every(kind),
+        })
+    }
+
+    /// Some launchers let the other PEs run on when one is killed. Each call checks one more.
+    fn look_for_a_neighbour(&mut self, transport: &Transport, waited: Duration) {
+        if self.missing_since.is_some() {
+            return;
+        }
+        let peers = &transport.topology.peers;
+        let later = peers.iter().cycle().skip(self.checked as usize + 1);
+        let (pe, process) = later
+            .filter_map(|peer| Some((peer.pe(), peer.process()?)))
+            .next()
+            .expect("this PE is near");
+        self.checked = pe.0;
+        // SAFETY: signal 0 only asks whether the process exists.
+        let missing = unsafe { libc::kill(process as libc::pid_t, 0) } != 0;
+        self.missing_since = missing.then_some(waited);
+    }
+}
+
+fn has_finished(transport: &Transport, pe: Pe) -> bool {
+    transport.has_finished(pe) || finalize::has_come_from(transport, pe)
+}
+
+/// Runs `body` with its waits unwatched.
+pub(crate) fn aside<R>(body: impl FnOnce() -> R) -> R {
+    let before = REPORTING.replace(true);
+    let result = body();
+    REPORTING.set(before);
+    result
+}
+
+fn is_only_thread() -> bool {
+    let ours = 1 + usize::from(crate::transport::progress::thread::is_running());
+    std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() <= ours)
+}
+
+/// Takes `SIGUSR1`, unless the program has a use for it.
+pub(crate) fn listen_for_report_signal() {
+    extern "C" fn ask(_: libc::c_int) {
+        REPORTS_ASKED.fetch_add(1, Relaxed);
+    }
+    // SAFETY: zeros are a valid `sigaction`, and the handler only touches an atomic.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGUSR1, std::ptr::null(), &mut action);
+        if action.sa_sigaction == libc::SIG_DFL {
+            action.sa_sigaction = ask as extern "C" fn(libc::c_int) as usize;
+            action.sa_flags = libc::SA_RESTART;
+            libc::sigaction(libc::SIGUSR1, &action, std::ptr::null_mut());
+        }
+    }
+}
