@@ -1,0 +1,12 @@
+# The parts of `make lint` that guard the structure and the released interface.
+
+.PHONY: lint-imports lint-python
+lint: lint-imports lint-python
+
+lint-imports:
+	scripts/check_imports.py
+
+lint-python:
+	ruff check --no-cache --line-length 100 scripts
+	ruff format --no-cache --line-length 100 --check scripts
+	mypy --strict --cache-dir /dev/null scripts
