@@ -69,9 +69,9 @@ pub fn start() -> Result<Core> {
 impl Core {
     fn new(world: &crate::World, variables: Range<usize>, constants: Vec<Range<usize>>) -> Self {
         let topology = transport::get().topology;
-        let base = topology.memory.base().expose_provenance();
+        let base = topology.segment.mapping.base().expose_provenance();
         // The runtime may have been started without them, by another interface.
-        let (variables, margin) = match topology.layout.globals.is_empty() {
+        let (variables, margin) = match topology.segment.layout.globals.is_empty() {
             true => (0..0, 0),
             false => (variables, Layout::MARGIN),
         };
@@ -79,12 +79,12 @@ impl Core {
             world: Team((**world).clone()),
             peers: Peer::all(&topology.peers),
             heap: Segment {
-                addresses: base..base + topology.layout.heap.len() + margin,
+                addresses: base..base + topology.segment.layout.heap.len() + margin,
                 offset: 0,
             },
             globals: Segment {
                 addresses: variables,
-                offset: topology.layout.globals.start,
+                offset: topology.segment.layout.globals.start,
             },
             constants,
         }
@@ -100,7 +100,7 @@ pub fn watch_forks() {
 pub fn settings() -> Vec<(&'static str, String)> {
     let topology = transport::get().topology;
     let mut settings = topology.settings.clone();
-    settings.heap_size = Some(topology.layout.heap.len());
+    settings.heap_size = Some(topology.segment.layout.heap.len());
     settings.describe()
 }
 

@@ -1,7 +1,7 @@
 //! Where each region lies in a PE's mapping. Every PE of a job has the same layout.
 //!
 //! ```text
-//! | heap | globals | inbox | pool | ledger |
+//! | heap | globals | inbox | pool | table |
 //! |<- symmetric  ->|              |
 //! |<-        registered         ->|
 //! ```
@@ -34,12 +34,12 @@ pub(crate) struct Layout {
     pub heap: Range<usize>,
     /// A C program's global variables; empty in a Rust program.
     pub globals: Range<usize>,
-    /// Where PEs of this host leave notes.
+    /// Where PEs of this host leave control messages.
     pub inbox: Range<usize>,
     /// The library's own buffers and synchronisation words.
     pub pool: Range<usize>,
     /// One word per granule of the heap: the object that starts there, while this PE holds it.
-    pub ledger: Range<usize>,
+    pub table: Range<usize>,
 }
 
 impl Layout {
@@ -58,19 +58,19 @@ impl Layout {
         let globals = after(&(0..heap.end + margin), globals);
         let inbox = after(&globals, HUGE_PAGE);
         let pool = after(&inbox, if pinned { 64 << 20 } else { 1 << 30 });
-        let ledger = after(&pool, heap.len() / GRANULE * 8);
+        let table = after(&pool, heap.len() / GRANULE * 8);
         Self {
             heap,
             globals,
             inbox,
             pool,
-            ledger,
+            table,
         }
     }
 
     /// The length of the mapping.
     pub fn len(&self) -> usize {
-        self.ledger.end.next_multiple_of(HUGE_PAGE)
+        self.table.end.next_multiple_of(HUGE_PAGE)
     }
 
     /// The length of the part that other PEs may write to.
@@ -83,8 +83,8 @@ impl Layout {
         self.pool.end
     }
 
-    /// The ledger's word for the object at `object`.
+    /// The allocation table's word for the object at `object`.
     pub fn table_entry(&self, object: Offset) -> Offset {
-        Offset(self.ledger.start + object.0 / GRANULE * 8)
+        Offset(self.table.start + object.0 / GRANULE * 8)
     }
 }

@@ -4,7 +4,7 @@
 //! `/proc`, which the kernel allows to the same user only.
 
 use super::layout::{HUGE_PAGE, MAX_ALIGN};
-use super::{Offset, raw};
+use super::{Offset, Region, raw};
 use memmap2::{MmapOptions, MmapRaw};
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -102,6 +102,12 @@ impl Mapping {
     #[inline]
     pub fn base(&self) -> *mut u8 {
         self.base
+    }
+
+    #[inline]
+    pub fn region(&self) -> Region<'_> {
+        // SAFETY: the range is mapped until `self` is dropped.
+        unsafe { Region::from_raw(self.base, self.len) }
     }
 
     #[inline]

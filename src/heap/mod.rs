@@ -8,8 +8,11 @@ mod mapping;
 mod pool;
 mod ranges;
 pub(crate) mod raw;
+mod region;
+pub(crate) mod table;
 
 pub(crate) use layout::{GRANULE, Layout, MAX_ALIGN, Offset};
 pub(crate) use mapping::{Mapping, MemoryFile};
-pub(crate) use pool::Pool;
+pub(crate) use pool::{Block, Pool};
 pub(crate) use ranges::{End, FreeRanges};
+pub(crate) use region::{Region, Source};

@@ -1,59 +1,82 @@
 //! Private registered memory: network buffers, staging, and teams' synchronisation words.
 
-use super::{Mapping, Offset};
+use super::layout::Offset;
+use super::ranges::{End, FreeRanges};
+use super::region::Region;
 use crate::error::{Bytes, Result, error};
-use linked_list_allocator::Heap;
-use std::alloc::Layout;
 use std::ops::Range;
-use std::ptr::NonNull;
 use std::sync::Mutex;
 
 /// Two cache lines, since processors fetch lines in pairs.
 const ALIGN: usize = 128;
 
 pub(crate) struct Pool {
-    mapping: &'static Mapping,
-    heap: Mutex<Heap>,
+    /// The whole mapping, in which `range` lies.
+    memory: Region<'static>,
+    range: Range<usize>,
+    free: Mutex<FreeRanges>,
+}
+
+/// A part of the pool, which returns to it when dropped. It starts with any contents.
+pub(crate) struct Block {
+    pool: &'static Pool,
+    offset: Offset,
+    region: Region<'static>,
 }
 
 impl Pool {
-    /// # Safety
-    /// `region` lies in the mapping and is the pool's alone.
-    pub unsafe fn new(mapping: &'static Mapping, region: Range<usize>) -> Self {
-        // SAFETY: the caller hands over the region, which stays mapped for good.
-        let heap = unsafe { Heap::new(mapping.at(Offset(region.start)), region.len()) };
+    pub fn new(memory: Region<'static>, range: Range<usize>) -> Self {
+        let free = Mutex::new(FreeRanges::new(range.clone()));
         Self {
-            mapping,
-            heap: Mutex::new(heap),
+            memory,
+            range,
+            free,
         }
     }
 
-    pub fn take(&self, len: usize) -> Result<Offset> {
-        let mut heap = self.heap.lock().unwrap();
-        match heap.allocate_first_fit(layout(len)) {
-            Ok(block) => Ok(Offset(block.addr().get() - self.mapping.base().addr())),
-            Err(()) => Err(error!(
+    pub fn take(&'static self, len: usize) -> Result<Block> {
+        let (mut free, padded) = (self.free.lock().unwrap(), padded(len));
+        let start = free.claim_recent(padded, ALIGN).or_else(|| {
+            let start = free.find(padded, ALIGN, End::Low, &self.range)?;
+            free.claim(start..start + padded).then_some(start)
+        });
+        let Some(start) = start else {
+            return Err(error!(
                 OutOfMemory,
                 "cannot take {} of the library's private memory: {} of {} are in use; \
                  drop some teams",
                 Bytes(len),
-                Bytes(heap.used()),
-                Bytes(heap.size())
-            )),
-        }
-    }
-
-    /// # Safety
-    /// `block` came from [`take`](Self::take) with this `len`, and is no longer in use.
-    pub unsafe fn give_back(&self, block: Offset, len: usize) {
-        let block = NonNull::new(self.mapping.at(block)).expect("a mapping is not at address 0");
-        // SAFETY: the caller vouches for the block.
-        unsafe { self.heap.lock().unwrap().deallocate(block, layout(len)) }
+                Bytes(self.range.len() - free.total()),
+                Bytes(self.range.len())
+            ));
+        };
+        Ok(Block {
+            pool: self,
+            offset: Offset(start),
+            region: self.memory.slice(start..start + len),
+        })
     }
 }
 
-fn layout(len: usize) -> Layout {
-    Layout::from_size_align(len, ALIGN)
-        .expect("the library's blocks are small")
-        .pad_to_align()
+impl Block {
+    /// Where it lies in this PE's mapping.
+    pub fn offset(&self) -> Offset {
+        self.offset
+    }
+
+    /// Its bytes. They stay mapped for good, but are another block's once this one is dropped.
+    pub fn region(&self) -> Region<'static> {
+        self.region
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        let range = self.offset.0..self.offset.0 + padded(self.region.len());
+        self.pool.free.lock().unwrap().release_for_reuse(range);
+    }
+}
+
+fn padded(len: usize) -> usize {
+    len.max(1).next_multiple_of(ALIGN)
 }

@@ -5,12 +5,12 @@ use super::address_exchange::{Profile, Profiles};
 use crate::boot::{self, Launcher};
 use crate::config::Settings;
 use crate::error::{Bytes, Error, Result, error};
-use crate::heap::{Layout, Mapping, MemoryFile, Pool};
+use crate::heap::{Layout, Mapping, MemoryFile};
 use crate::job::{self, Pe};
 use crate::team::{Call, Kind, MAX_PES_PER_HOST, Origin, Team};
 use crate::transport::fabric::ofi::Provider;
 use crate::transport::net::Protocol;
-use crate::transport::{Peer, Topology, Transport};
+use crate::transport::{Peer, Segment, Topology, Transport};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -97,37 +97,30 @@ pub(super) fn start(options: Options) -> Result<Team> {
     // Huge pages commit memory early, which a heap that is larger than memory cannot afford.
     settings.huge_pages &= fits_memory;
 
-    let mappings: Vec<_> = mappings
-        .into_iter()
-        .map(|mapping| Some(&*Box::leak(Box::new(mapping?))))
-        .collect();
-    let memory = mappings[me.index()].expect("a PE maps its own memory");
+    let segment = Segment::host(me, layout, mappings);
     let mut host_names = Vec::new();
     for (&host, profile) in hosts.iter().zip(&profiles.0) {
         if host == host_names.len() {
             host_names.push(profile.host_name.clone());
         }
     }
-    let peer = |(pe, (&host, mapping))| {
+    let peer = |(pe, &host)| {
         Peer::new(
             Pe(pe),
             host,
             profiles.0[pe as usize].file[0] as u32,
-            mapping,
+            segment.of(Pe(pe)),
             &settings,
         )
     };
     let topology = Box::leak(Box::new(Topology {
         me,
-        memory,
-        // SAFETY: the layout sets the region aside for the pool.
-        pool: unsafe { Pool::new(memory, layout.pool.clone()) },
-        layout,
-        peers: (0..).zip(hosts.iter().zip(mappings)).map(peer).collect(),
+        peers: (0..).zip(&hosts).map(peer).collect(),
         host_names: host_names.into(),
         oversubscribed: sharers > cores,
         cores: (cores / sharers).max(1),
         settings,
+        segment,
     }));
     let engine = provider
         .map(|provider| Protocol::connect(topology, provider))

@@ -8,7 +8,7 @@
 use super::board::{self, Board};
 use super::call::OriginWords;
 use crate::Result;
-use crate::heap::{Offset, raw};
+use crate::heap::{self, Offset};
 use crate::job::Pe;
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Completion, Ctx, Peer, Topology};
@@ -29,7 +29,7 @@ const WORDS: usize = (BOARD + board::WORDS).next_multiple_of(16);
 
 type Block = &'static [AtomicU64];
 /// This PE's block of a dropped team, and the neighbours' with their tokens.
-type Retired = (Offset, Box<[(Block, u64)]>);
+type Retired = (Option<heap::Block>, Box<[(Block, u64)]>);
 
 /// Where a member's block is, and its token.
 pub(super) type Address = (Offset, u64);
@@ -37,18 +37,17 @@ pub(super) type Address = (Offset, u64);
 static RETIRED: Mutex<VecDeque<Retired>> = Mutex::new(VecDeque::new());
 
 fn block(peer: &Peer, at: Offset) -> Option<Block> {
-    // SAFETY: a block is this long, and its owner's mapping is never removed.
-    Some(unsafe { raw::words(peer.address(at)?.as_ptr(), WORDS) })
+    Some(peer.region(at, 8 * WORDS)?.words())
 }
 
 /// The world's block needs no exchange: it ends the inbox's region, which starts as zeros. The
 /// world is never dropped, so it needs no token.
 pub(super) fn of_world(topology: &Topology) -> Address {
-    (Offset(topology.layout.inbox.end - 8 * WORDS), 0)
+    (Offset(topology.segment.layout.inbox.end - 8 * WORDS), 0)
 }
 
 /// A block that is ready for a new team. `token` is not 0, and this PE has not used it before.
-pub(super) fn prepare(topology: &Topology, token: u64) -> Result<Offset> {
+pub(super) fn prepare(topology: &'static Topology, token: u64) -> Result<heap::Block> {
     /// More than one, so that the backlog shrinks.
     const CHECKS: usize = 4;
     let mut retired = RETIRED.lock().unwrap();
@@ -60,13 +59,10 @@ pub(super) fn prepare(topology: &Topology, token: u64) -> Result<Offset> {
             .any(|(block, token)| block[TOKEN].load(Acquire) == *token)
         {
             retired.push_back((own, neighbours));
-        } else {
-            // SAFETY: every PE that could read the block has dropped the team.
-            unsafe { discard(topology, own) };
         }
     }
-    let at = topology.pool.take(8 * WORDS)?;
-    let words = block(topology.peer(topology.me), at).expect("a PE maps its own memory");
+    let at = topology.segment.pool.take(8 * WORDS)?;
+    let words = at.region().words();
     words[ENTERED].store(0, Relaxed);
     // Release passes on that this PE is done with the team that had the block before.
     words[TOKEN].store(token, Release);
@@ -74,28 +70,29 @@ pub(super) fn prepare(topology: &Topology, token: u64) -> Result<Offset> {
     Ok(at)
 }
 
-/// # Safety
-/// `at` came from [`prepare`], and no PE will use it again.
-pub(super) unsafe fn discard(topology: &Topology, at: Offset) {
-    // SAFETY: the caller vouches for it.
-    unsafe { topology.pool.give_back(at, 8 * WORDS) }
-}
-
 pub(super) struct Blocks {
     /// Every member's, by rank.
     addresses: Box<[Address]>,
-    own: (Offset, Block),
+    own: (Option<heap::Block>, Block),
     /// Those of the members on this host, in order.
     neighbours: Box<[(Block, u64)]>,
     pub boards: Box<[Board<'static>]>,
 }
 
 impl Blocks {
-    pub fn new(peers: &[&Peer], me: usize, addresses: Box<[Address]>) -> Self {
+    pub fn new(
+        peers: &[&Peer],
+        me: usize,
+        addresses: Box<[Address]>,
+        pooled: Option<heap::Block>,
+    ) -> Self {
         let near = |(peer, &(at, token)): (&&Peer, &Address)| Some((block(peer, at)?, token));
         let neighbours: Box<[_]> = peers.iter().zip(&addresses).filter_map(near).collect();
         let (at, _) = addresses[me];
-        let own = (at, block(peers[me], at).expect("a PE maps its own memory"));
+        let own = (
+            pooled,
+            block(peers[me], at).expect("a PE maps its own memory"),
+        );
         let boards = neighbours
             .iter()
             .map(|(block, _)| Board(&block[BOARD..][..board::WORDS]))
@@ -178,6 +175,6 @@ impl Drop for Blocks {
         RETIRED
             .lock()
             .unwrap()
-            .push_back((self.own.0, std::mem::take(&mut self.neighbours)));
+            .push_back((self.own.0.take(), std::mem::take(&mut self.neighbours)));
     }
 }

@@ -86,11 +86,17 @@ impl Hosts {
 
 impl Team {
     /// `blocks` says where each member keeps its words; this PE's must have been prepared.
-    fn new(id: u64, peers: Arc<[&'static Peer]>, me: usize, blocks: Box<[block::Address]>) -> Self {
+    fn new(
+        id: u64,
+        peers: Arc<[&'static Peer]>,
+        me: usize,
+        blocks: Box<[block::Address]>,
+        pooled: Option<crate::heap::Block>,
+    ) -> Self {
         let mut ranks: Box<[_]> = peers.iter().map(|peer| peer.pe()).zip(0..).collect();
         ranks.sort_unstable();
         let hosts = Hosts::new(&peers, me);
-        let blocks = Blocks::new(&peers, me, blocks);
+        let blocks = Blocks::new(&peers, me, blocks, pooled);
         Self(Arc::new(Shared {
             id,
             me,
@@ -109,6 +115,7 @@ impl Team {
             topology.peers.iter().collect(),
             topology.me.index(),
             blocks.into(),
+            None,
         )
     }
 

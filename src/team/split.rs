@@ -210,7 +210,11 @@ impl Team {
             tag,
             describe: &describe,
         };
-        let offers = group.allgather([id, own.as_ref().map_or(0, |at| at.0 as u64), hash(&order)]);
+        let offers = group.allgather([
+            id,
+            own.as_ref().map_or(0, |block| block.offset().0 as u64),
+            hash(&order),
+        ]);
 
         let with = |test: &dyn Fn(&[u64; 3]) -> bool| {
             offers.iter().position(test).map(|index| sorted[index])
@@ -230,8 +234,6 @@ impl Team {
         };
         let own = own?;
         if let Some(failure) = failure {
-            // SAFETY: every member has failed too, so none will read the block.
-            unsafe { block::discard(topology, own) };
             return Err(failure);
         }
         let blocks = order
@@ -243,6 +245,6 @@ impl Team {
             .iter()
             .position(|&pe| pe == topology.me)
             .expect("it is a member");
-        Ok(Team::new(offers[0][0], peers.into(), me, blocks))
+        Ok(Team::new(offers[0][0], peers.into(), me, blocks, Some(own)))
     }
 }

@@ -21,8 +21,8 @@ pub(crate) use rma::ordering::{
 pub(crate) use rma::peer::{Batch, Operands, Peer};
 
 use crate::config::Settings;
-use crate::heap::{Layout, Mapping, Pool};
 use crate::job::{NoUnwind, Pe};
+pub(crate) use base::segment::Segment;
 use progress::engine::Engine;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use std::sync::OnceLock;
@@ -39,9 +39,7 @@ static NETWORKED: AtomicBool = AtomicBool::new(false);
 pub(crate) struct Topology {
     pub me: Pe,
     pub settings: Settings,
-    pub layout: Layout,
-    pub memory: &'static Mapping,
-    pub pool: Pool,
+    pub segment: Segment,
     /// Every PE, by world rank.
     pub peers: Box<[Peer]>,
     /// The machine's name for each host, by [`Peer::host`].

@@ -108,7 +108,7 @@ impl Collective<'_> {
             } else {
                 2 * MAX_ALIGN
             },
-            heap: transport::get().topology.layout.heap.len(),
+            heap: transport::get().topology.segment.layout.heap.len(),
         };
         let (claim, (holdings, mark)) = {
             let mut ledger = ledger::lock();
@@ -171,7 +171,7 @@ pub(super) unsafe fn back_with_huge_pages(offset: Offset, len: usize) {
     let topology = transport::get().topology;
     if HUGE.contains(&len) && topology.settings.huge_pages {
         // SAFETY: the caller vouches for the range.
-        unsafe { topology.memory.use_huge_pages(offset, len) };
+        unsafe { topology.segment.mapping.use_huge_pages(offset, len) };
     }
 }
 
@@ -209,7 +209,7 @@ impl Search<'_, '_> {
     }
 
     fn fill(&self, offset: Offset) {
-        let memory = transport::get().topology.memory;
+        let memory = transport::get().topology.segment.mapping;
         // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
         unsafe {
             if let Contents::Zeros = self.contents {

@@ -10,14 +10,15 @@
 //!   their programs. It runs when dropped objects pile up, and before the heap is called full.
 
 use super::Allocation;
-use crate::heap::{FreeRanges, Offset, raw};
+use crate::heap::table::{self, Entry};
+use crate::heap::{FreeRanges, Offset};
 use crate::team::Team;
 use crate::transport::{self, Completion, Ctx, Peer};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use spin::relax::Yield;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, fence};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 /// How much may be dropped before a sweep, in objects and bytes.
@@ -63,7 +64,7 @@ pub(super) struct Ledger {
 pub(super) fn lock() -> SpinMutexGuard<'static, Ledger, Yield> {
     static LEDGER: LazyLock<SpinMutex<Ledger, Yield>> = LazyLock::new(|| {
         SpinMutex::new(Ledger {
-            free: FreeRanges::new(transport::get().topology.layout.heap.clone()),
+            free: FreeRanges::new(transport::get().topology.segment.layout.heap.clone()),
             searching: Vec::new(),
             accounts: BTreeMap::new(),
             drops: 0,
@@ -76,16 +77,14 @@ pub(super) fn lock() -> SpinMutexGuard<'static, Ledger, Yield> {
     LEDGER.lock()
 }
 
-fn word(object: Offset) -> &'static AtomicU64 {
-    let topology = transport::get().topology;
-    // SAFETY: the ledger has a word for every granule of the heap.
-    unsafe { &raw::words(topology.memory.at(topology.layout.table_entry(object)), 1)[0] }
+fn word(object: Offset) -> Entry<'static> {
+    let segment = &transport::get().topology.segment;
+    Entry(&segment.local(segment.layout.table_entry(object), 8).words()[0])
 }
 
 /// Shows an id, or none for 0, at a range that this PE has claimed.
 pub(super) fn show(object: Offset, id: u64) {
-    // Pairs with Acquire in `sweep`, which may be asking about the range's last object.
-    word(object).store(id, Release);
+    word(object).show(id);
 }
 
 /// The id of a team's `serial`th object: never 0, and spread so that sums of ids do not collide.
@@ -145,9 +144,11 @@ impl Ledger {
     }
 
     pub fn note_peak(&mut self) {
-        self.peak = self
-            .peak
-            .max(transport::get().topology.layout.heap.len() - self.free.total() - self.pending[1]);
+        self.peak = self.peak.max(
+            transport::get().topology.segment.layout.heap.len()
+                - self.free.total()
+                - self.pending[1],
+        );
     }
 
     /// The sum of the team's ids that this PE holds, and a mark for [`Self::free_dropped_before`].
@@ -211,7 +212,7 @@ impl Ledger {
 /// No PE will reach the range again before it is next allocated.
 pub(super) unsafe fn release(free: &mut FreeRanges, offset: Offset, len: usize) {
     // SAFETY: the caller vouches for the range.
-    unsafe { transport::get().topology.memory.punch(offset, len) };
+    unsafe { transport::get().topology.segment.mapping.punch(offset, len) };
     free.release_for_reuse(offset.0..offset.0 + len);
 }
 
@@ -233,7 +234,7 @@ pub(super) fn sweep(team: &Team) -> bool {
         .filter(|(_, account)| !account.dropped.is_empty())
         .map(copy)
         .collect();
-    let (layout, mut held_outside) = (&transport::get().topology.layout, false);
+    let (layout, mut held_outside) = (&transport::get().topology.segment.layout, false);
     for (id, members, mut dead) in accounts {
         let dropped = dead.len();
         for members in members.chunks(AT_ONCE.div_ceil(dead.len())) {
@@ -257,13 +258,11 @@ pub(super) fn sweep(team: &Team) -> bool {
                 };
             }
             done.wait("the members' word on dropped objects");
-            // Pairs with the Release by which a member clears its word.
-            fence(Acquire);
             let mut answers = words.chunks(members.len());
             dead.retain(|object| {
                 answers
                     .next()
-                    .is_some_and(|words| !words.contains(&object.id))
+                    .is_some_and(|words| table::is_released(words, object.id))
             });
         }
         held_outside |= id != team.id() && dead.len() < dropped;
@@ -304,7 +303,7 @@ impl Team {
     /// An object counts as free here once every member has dropped it and then met in a barrier.
     pub fn heap_stats(&self) -> HeapStats {
         sweep(self);
-        let (size, mut ledger) = (transport::get().topology.layout.heap.len(), lock());
+        let (size, mut ledger) = (transport::get().topology.segment.layout.heap.len(), lock());
         let free = ledger.free.total();
         HeapStats {
             size,

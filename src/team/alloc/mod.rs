@@ -95,7 +95,7 @@ impl Allocation {
     /// This PE's copy.
     #[inline]
     pub fn address(&self) -> *mut u8 {
-        transport::get().topology.memory.at(self.offset)
+        transport::get().topology.segment.mapping.at(self.offset)
     }
 }
 

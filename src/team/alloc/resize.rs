@@ -80,7 +80,8 @@ impl Allocation {
             }
             transport::get()
                 .topology
-                .memory
+                .segment
+                .mapping
                 .zero(self.offset + kept, bytes - kept);
             agree::back_with_huge_pages(self.offset + kept, bytes - kept);
         }

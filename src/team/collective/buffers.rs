@@ -1,6 +1,6 @@
 //! The memory that a collective works on: the caller's, and its own.
 
-use crate::heap::Offset;
+use crate::heap::Block;
 use crate::transport;
 use bytemuck::Pod;
 use std::ops::{Deref, DerefMut, Range};
@@ -55,7 +55,7 @@ impl<'a> Buffers<'a> {
 /// Working memory with arbitrary contents.
 pub(super) enum Scratch {
     /// In the pool, where a neighbour's message needs only one copy.
-    Pooled(Offset, usize),
+    Pooled(Block),
     Private(Vec<u8>),
 }
 
@@ -63,15 +63,15 @@ impl Scratch {
     pub fn new(len: usize) -> Self {
         /// Messages up to this length are copied with their envelope anyway.
         const PRIVATE: usize = 8 << 10;
-        match (len > PRIVATE).then(|| transport::get().topology.pool.take(len)) {
-            Some(Ok(at)) => Self::Pooled(at, len),
+        match (len > PRIVATE).then(|| transport::get().topology.segment.pool.take(len)) {
+            Some(Ok(block)) => Self::Pooled(block),
             _ => Self::Private(vec![0; len]),
         }
     }
 }
 
-fn pooled(at: Offset, len: usize) -> *mut [u8] {
-    std::ptr::slice_from_raw_parts_mut(transport::get().topology.memory.at(at), len)
+fn pooled(block: &Block) -> *mut [u8] {
+    std::ptr::slice_from_raw_parts_mut(block.region().as_ptr(), block.region().len())
 }
 
 impl Deref for Scratch {
@@ -80,7 +80,7 @@ impl Deref for Scratch {
     fn deref(&self) -> &[u8] {
         match *self {
             // SAFETY: the block is this value's alone, and mapped memory is initialised.
-            Self::Pooled(at, len) => unsafe { &*pooled(at, len) },
+            Self::Pooled(ref block) => unsafe { &*pooled(block) },
             Self::Private(ref bytes) => bytes,
         }
     }
@@ -90,17 +90,8 @@ impl DerefMut for Scratch {
     fn deref_mut(&mut self) -> &mut [u8] {
         match *self {
             // SAFETY: as in `deref`.
-            Self::Pooled(at, len) => unsafe { &mut *pooled(at, len) },
+            Self::Pooled(ref block) => unsafe { &mut *pooled(block) },
             Self::Private(ref mut bytes) => bytes,
-        }
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if let Self::Pooled(at, len) = *self {
-            // SAFETY: the block came from `take`, and a message borrows it only until it has moved.
-            unsafe { transport::get().topology.pool.give_back(at, len) };
         }
     }
 }

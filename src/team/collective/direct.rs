@@ -25,8 +25,12 @@ const BLOCK: usize = 8 << 10;
 fn lend(bytes: *const [u8]) -> usize {
     let topology = transport::get().topology;
     bytes.cast::<u8>().expose_provenance();
-    (topology.memory)
-        .offset_of(bytes.cast(), bytes.len(), topology.layout.symmetric_len())
+    (topology.segment.mapping)
+        .offset_of(
+            bytes.cast(),
+            bytes.len(),
+            topology.segment.layout.symmetric_len(),
+        )
         .map_or(NONE, |at| at.0)
 }
 

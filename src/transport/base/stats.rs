@@ -92,7 +92,7 @@ pub(crate) fn summary(topology: &Topology, heap_peak: usize) -> String {
         listed(total.read()),
         Duration::from_nanos(WAITED_NANOS.load(Relaxed) as u64).as_secs_f64(),
         Bytes(heap_peak),
-        Bytes(topology.layout.heap.len()),
+        Bytes(topology.segment.layout.heap.len()),
         FABRIC_MESSAGES.load(Relaxed),
     )
 }

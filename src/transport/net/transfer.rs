@@ -114,7 +114,12 @@ pub(crate) struct Slots {
 
 impl Slots {
     /// `staged` says that the provider takes registered memory only.
-    pub fn new(topology: &Topology, frame: usize, longest: usize, staged: bool) -> Result<Self> {
+    pub fn new(
+        topology: &'static Topology,
+        frame: usize,
+        longest: usize,
+        staged: bool,
+    ) -> Result<Self> {
         let (mut slots, mut free) = (Vec::new(), <[Vec<usize>; 4]>::default());
         let (pieces, stage) = match (staged, topology.settings.native_atomics) {
             (true, _) => (16, STAGE),
@@ -129,7 +134,9 @@ impl Slots {
         ];
         for (class, count, size) in stock {
             for _ in 0..count {
-                let buffer = topology.memory.at(topology.pool.take(size)?);
+                let buffer = std::mem::ManuallyDrop::new(topology.segment.pool.take(size)?)
+                    .region()
+                    .as_ptr();
                 let piece = Transfer::message(
                     Kind::ReceiveFrame,
                     topology.me,

@@ -3,13 +3,14 @@
 //! A context is one bit. The network stamps what it has in flight with the bits of the contexts
 //! that contributed, so a context owns nothing, and one that is forgotten loses nothing.
 
+use crate::heap::table::Entry;
 use crate::transport::net::{Protocol, Ticket};
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{Peer, Transport, is_networked};
 use std::collections::VecDeque;
 use std::panic::Location;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{self, AtomicU64, AtomicUsize};
+use std::sync::atomic::{self, AtomicUsize};
 
 /// A stream of operations that can be completed on its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,7 +148,7 @@ pub(crate) fn flush() {
 pub(crate) struct Settling {
     quiets: Vec<(Ticket, *const Completion)>,
     /// Ledger words to clear, with the value to find there; oldest first.
-    drops: VecDeque<(Ticket, &'static AtomicU64, u64)>,
+    drops: VecDeque<(Ticket, Entry<'static>, u64)>,
 }
 
 impl Settling {
@@ -155,7 +156,7 @@ impl Settling {
         // Drops come first, so that a quiet that returns has seen to those made before it.
         while let Some((_, word, id)) = self.drops.pop_front_if(|drop| protocol.has_settled(drop.0))
         {
-            clear(word, id);
+            word.clear(id);
         }
         self.quiets.retain(|&(ticket, done)| {
             let settled = protocol.has_settled(ticket);
@@ -166,11 +167,6 @@ impl Settling {
             !settled
         });
     }
-}
-
-fn clear(word: &AtomicU64, id: u64) {
-    // Pairs with the Acquire read by which a member learns that it may reuse the range.
-    let _ = word.compare_exchange(id, 0, Release, Relaxed);
 }
 
 impl Transport {
@@ -191,9 +187,9 @@ impl Transport {
 
     /// Clears a ledger word that holds `id` once all of this PE's operations so far are complete.
     /// It waits for no other PE.
-    pub fn clear_when_quiet(&self, word: &'static AtomicU64, id: u64) {
+    pub fn clear_when_quiet(&self, word: Entry<'static>, id: u64) {
         if !is_networked() {
-            return clear(word, id);
+            return word.clear(id);
         }
         self.in_engine(|engine| {
             if !self.is_closed() {

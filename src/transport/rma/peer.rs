@@ -12,7 +12,7 @@
 use super::{nic, remote};
 use crate::config::Settings;
 use crate::heap::atomic::{Op, Scalar};
-use crate::heap::{Mapping, Offset, raw};
+use crate::heap::{Offset, Region, raw};
 use crate::job::Pe;
 use crate::transport::net::Sink;
 use crate::transport::stats::{Counters, Traffic};
@@ -28,7 +28,7 @@ pub(crate) struct Peer {
     /// The same for atomics, which a job may leave to the NIC even within a host.
     atomics: AtomicPtr<u8>,
     /// The PE's memory, if it is on this host.
-    mapping: Option<&'static Mapping>,
+    mapping: Option<Region<'static>>,
     pe: Pe,
     host: u32,
     /// Its process id, which means something only on its host.
@@ -128,12 +128,12 @@ impl Peer {
         pe: Pe,
         host: usize,
         process: u32,
-        mapping: Option<&'static Mapping>,
+        mapping: Option<Region<'static>>,
         settings: &Settings,
     ) -> Self {
         let base = mapping
             .filter(|_| !settings.stats)
-            .map_or(ptr::null_mut(), Mapping::base);
+            .map_or(ptr::null_mut(), Region::as_ptr);
         let by_nic = settings.native_atomics;
         let counters = settings.stats.then(Box::default);
         Self {
@@ -171,7 +171,13 @@ impl Peer {
     /// Where an offset of a same-host PE lies in this process.
     #[inline(always)]
     pub fn address(&self, at: Offset) -> Option<NonNull<u8>> {
-        NonNull::new(self.mapping?.at(at))
+        NonNull::new(self.mapping?.as_ptr().wrapping_add(at.0))
+    }
+
+    /// Bytes of a same-host PE, if they lie in its mapping.
+    #[inline(always)]
+    pub fn region(&self, at: Offset, len: usize) -> Option<Region<'static>> {
+        self.mapping?.get(at.0, len)
     }
 
     pub(crate) fn close(&self) {
@@ -288,7 +294,7 @@ impl Peer {
             NonNull::new(
                 self.mapping
                     .filter(|_| !crate::transport::get().is_closed())?
-                    .base(),
+                    .as_ptr(),
             )
         };
         // SAFETY: the module's conditions.

@@ -30,14 +30,16 @@ pub(crate) enum Reach {
 }
 
 pub(crate) fn offset_of(topology: &Topology, bytes: *const [u8]) -> Option<Offset> {
-    topology
-        .memory
-        .offset_of(bytes.cast(), bytes.len(), topology.layout.registered_len())
+    topology.segment.mapping.offset_of(
+        bytes.cast(),
+        bytes.len(),
+        topology.segment.layout.registered_len(),
+    )
 }
 
 /// The address of a range that a neighbour has named in its own mapping.
 pub(crate) fn mapped(topology: &Topology, pe: Pe, start: usize, len: usize) -> Option<*mut u8> {
-    (start.checked_add(len)? <= topology.layout.registered_len()).then_some(())?;
+    (start.checked_add(len)? <= topology.segment.layout.registered_len()).then_some(())?;
     Some(topology.peer(pe).address(Offset(start))?.as_ptr())
 }
 

@@ -19,7 +19,7 @@ const RING_WORDS: usize = 16 << 10;
 pub(crate) fn inbox_of(topology: &Topology, pe: Pe) -> Inbox<'static> {
     let start = topology
         .peer(pe)
-        .address(Offset(topology.layout.inbox.start))
+        .address(Offset(topology.segment.layout.inbox.start))
         .expect("the PE is near");
     // SAFETY: the inbox's region is larger than this, and stays mapped for good.
     Inbox::new(unsafe { raw::words(start.as_ptr(), inbox::CONTROL + RING_WORDS) })

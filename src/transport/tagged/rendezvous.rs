@@ -50,6 +50,7 @@ struct Transfer {
     left: usize,
     handle: RequestHandle,
     end: End,
+    block: Option<crate::heap::Block>,
 }
 
 enum End {
@@ -105,15 +106,7 @@ fn middle(len: usize) -> usize {
 
 impl Transfer {
     /// Gives back what the transfer took from the pool.
-    fn end(self, topology: &Topology) -> RequestHandle {
-        let block = match self.end {
-            End::Sending { claim, .. } => claim.map(|at| (at, 8)),
-            End::Receiving(receiving) => receiving.windows,
-        };
-        if let Some((at, len)) = block {
-            // SAFETY: the other end has had its last use of the block.
-            unsafe { topology.pool.give_back(at, len) };
-        }
+    fn end(self, _: &Topology) -> RequestHandle {
         self.handle
     }
 
@@ -133,6 +126,7 @@ impl Rendezvous {
             left: bytes.len(),
             handle,
             end,
+            block: None,
         };
         self.transfers.insert(self.last_id, transfer);
         self.last_id
@@ -174,7 +168,10 @@ impl Rendezvous {
     ) {
         let (topology, len) = (wires.topology, bytes.len());
         let is_same_host = topology.peer(to).is_same_host();
-        let claim = is_same_host.then(|| topology.pool.take(8).ok()).flatten();
+        let block = is_same_host
+            .then(|| topology.segment.pool.take(8).ok())
+            .flatten();
+        let claim = block.as_ref().map(|block| block.offset());
         if let Some(word) = claim.and_then(|at| claim_at(topology, topology.me, at)) {
             word.store(OFFERED, Relaxed);
             self.introduce(wires, to);
@@ -184,6 +181,10 @@ impl Rendezvous {
             send: self.begin(bytes.cast_mut(), handle, End::Sending { claim, copy: None }),
             near: claim.map(|at| (at, Spot::of(topology, bytes))),
         };
+        self.transfers
+            .get_mut(&offer.send)
+            .expect("it has begun")
+            .block = block;
         Control::Offer {
             envelope,
             len,
@@ -350,8 +351,11 @@ impl Rendezvous {
             }
             sender.windows += total;
             sender.waiting.pop_front();
-            let first = wires.topology.pool.take(total);
-            let first = first.unwrap_or_else(|error| job::fatal(error));
+            let first = wires.topology.segment.pool.take(total);
+            let first = transfer
+                .block
+                .insert(first.unwrap_or_else(|error| job::fatal(error)))
+                .offset();
             if let End::Receiving(receiving) = &mut transfer.end {
                 receiving.windows = Some((first, total));
             }

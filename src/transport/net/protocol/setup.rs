@@ -58,8 +58,8 @@ impl Protocol {
                 info,
                 modes,
                 forced,
-                topology.memory,
-                topology.layout.registered_len(),
+                topology.segment.mapping,
+                topology.segment.layout.registered_len(),
                 random()?,
             )
         };
@@ -87,7 +87,10 @@ impl Protocol {
         let watched = after_me
             .into_iter()
             .find(|&pe| !topology.peer(pe).is_same_host());
-        let (writable, readable) = (topology.layout.symmetric_len(), topology.layout.len());
+        let (writable, readable) = (
+            topology.segment.layout.symmetric_len(),
+            topology.segment.layout.len(),
+        );
         let mut protocol = Self {
             topology,
             rails,
@@ -98,7 +101,7 @@ impl Protocol {
             frame_words,
             window: (1024 / n_pes).clamp(2, 16),
             target: Target {
-                base: topology.memory.base(),
+                base: topology.segment.mapping.base(),
                 writable,
                 readable,
                 reply_limit: frame_words,
