@@ -9,10 +9,11 @@ use std::sync::{Arc, Mutex};
 use bytemuck::Pod;
 
 use crate::collectives::{self, AtRoot};
+use crate::error::{Routine, fail};
 use crate::native::Operator;
-use crate::pool::lock;
-use crate::teams::{Team, TeamConfig};
-use crate::{Routine, fail, setup};
+use crate::state::library;
+use crate::state::slots::lock;
+use crate::state::team::{Team, TeamConfig};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ActiveSet {
@@ -39,7 +40,7 @@ impl ActiveSet {
 
     #[inline]
     fn run(self, routine: Routine, collective: impl FnOnce(&Team)) {
-        let world = &setup::library(routine).world;
+        let world = &library::get(routine).world;
         if self == Self::new(0, 0, world.peers.len() as c_int) {
             collective(world);
         } else {

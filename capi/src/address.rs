@@ -13,9 +13,10 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use symheap::bridge::{Peer, Place, Segment, Stream};
 
 use crate::contexts::Ctx;
-use crate::setup::{self, Library};
-use crate::teams::TeamHandle;
-use crate::{Routine, fail, memory};
+use crate::error::{Routine, fail};
+use crate::state::library::{self, Library};
+use crate::state::objects;
+use crate::state::team_handle::TeamHandle;
 
 /// Written only by initialisation and finalisation, which the program orders with its other calls.
 #[repr(C, align(64))]
@@ -122,7 +123,7 @@ impl Span {
             len,
             is_word,
         } = self;
-        let library = setup::library(routine);
+        let library = library::get(routine);
         let Some((segment, name)) = segment_of(library, address) else {
             if self.is_constant(routine) {
                 fail!(
@@ -151,7 +152,7 @@ impl Span {
             );
         }
         if library.debug && ptr::eq(segment, &library.core.heap) {
-            memory::check_within_object(routine, address, len);
+            objects::check_within_object(routine, address, len);
         }
         segment.offset + (address - start)
     }
@@ -161,7 +162,7 @@ impl Span {
         let holds = |range: &Range<usize>| {
             range.contains(&self.address) && self.len <= range.end - self.address
         };
-        setup::library(routine).core.constants.iter().any(holds)
+        library::get(routine).core.constants.iter().any(holds)
     }
 
     /// As [`offset`](Self::offset), for a read. There is none for a constant.
@@ -237,10 +238,14 @@ pub unsafe fn source_place(routine: Routine, ctx: Ctx, span: Span, pe: c_int) ->
     }
 }
 
+pub fn pe_accessible(routine: Routine, pe: c_int) -> c_int {
+    ((pe as usize) < library::started(routine).core.peers.len()).into()
+}
+
 pub fn accessible(routine: Routine, address: *const u8, pe: c_int) -> c_int {
-    let symmetric = segment_of(setup::library(routine), address.addr()).is_some();
+    let symmetric = segment_of(library::get(routine), address.addr()).is_some();
     let readable = symmetric || Span::bytes(address, 1).is_constant(routine);
-    c_int::from(readable) & setup::pe_accessible(routine, pe)
+    c_int::from(readable) & pe_accessible(routine, pe)
 }
 
 pub unsafe fn ptr(routine: Routine, dest: *const u8, pe: c_int) -> *mut u8 {
@@ -252,7 +257,7 @@ pub unsafe fn team_ptr(routine: Routine, team: TeamHandle, dest: *const u8, pe: 
     if team == TeamHandle::INVALID {
         return ptr::null_mut();
     }
-    let library = setup::library(routine);
+    let library = library::get(routine);
     // SAFETY: the crate's conditions.
     let team = unsafe { team.get(routine) };
     let peer = team.peer(routine, pe);

@@ -4,10 +4,9 @@ use std::ffi::c_int;
 
 use symheap::bridge::{Op, Place, Scalar};
 
-use crate::Routine;
 use crate::address::{Span, place, quick_place, source_place};
 use crate::contexts::Ctx;
-use crate::rma::check_local;
+use crate::error::{Routine, check_local};
 
 /// Runs `operation` on the word at `dest` on `pe`.
 #[inline(always)]

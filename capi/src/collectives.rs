@@ -13,10 +13,12 @@ use bytemuck::Pod;
 use symheap::bridge::Scan;
 
 use crate::address::{Span, size_of_many};
+use crate::error::{Routine, fail};
 use crate::native::{Operator, Sum};
+use crate::state::library;
+use crate::state::team::Team;
+use crate::state::team_handle::TeamHandle;
 use crate::strided::Blocks;
-use crate::teams::{Team, TeamHandle};
-use crate::{Routine, fail, setup};
 
 /// What a broadcast does to the root's own destination.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,13 +28,13 @@ pub enum AtRoot {
 }
 
 pub fn barrier_all(routine: Routine) {
-    if !setup::has_exited() {
-        setup::library(routine).world.core.barrier(routine);
+    if !library::has_exited() {
+        library::get(routine).world.core.barrier(routine);
     }
 }
 
 pub fn sync_all(routine: Routine) {
-    setup::library(routine).world.core.sync(routine);
+    library::get(routine).world.core.sync(routine);
 }
 
 pub unsafe fn sync(routine: Routine, team: TeamHandle) -> c_int {
@@ -111,7 +113,7 @@ unsafe fn input<'a, T: Clone>(
 /// neighbours can reach it.
 #[inline]
 fn in_mapping<T>(routine: Routine, offset: usize) -> *mut T {
-    ptr::with_exposed_provenance_mut(setup::library(routine).core.heap.addresses.start + offset)
+    ptr::with_exposed_provenance_mut(library::get(routine).core.heap.addresses.start + offset)
 }
 
 #[inline]

@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
 use symheap::bridge::{Peer, Stream};
 
-use crate::pool::Pool;
-use crate::teams::{self, TeamHandle};
-use crate::{Routine, fail, give, setup};
+use crate::error::{Routine, fail, give};
+use crate::state::library;
+use crate::state::slots::Slots;
+use crate::state::team_handle::{Slot, TeamHandle};
 
 /// `SHMEM_CTX_SERIALIZED | SHMEM_CTX_PRIVATE | SHMEM_CTX_NOSTORE`. Every context is thread-safe and
 /// orders stores at no cost, so they change nothing.
@@ -34,10 +35,10 @@ struct Context {
     /// Their number, or 0 while the context is destroyed.
     n_pes: AtomicUsize,
     stream: AtomicU8,
-    team: AtomicPtr<teams::Slot>,
+    team: AtomicPtr<Slot>,
 }
 
-static CONTEXTS: Pool<Context> = Pool::new();
+static CONTEXTS: Slots<Context> = Slots::new();
 
 impl Ctx {
     pub const INVALID: Self = Self(ptr::null());
@@ -91,7 +92,7 @@ impl Ctx {
                 ctx.0
             )
         }
-        setup::library(routine);
+        library::get(routine);
         if self == Self::DEFAULT {
             return None;
         }
@@ -163,7 +164,7 @@ pub unsafe fn create_on(routine: Routine, team: TeamHandle, options: i64, ctx: *
 }
 
 pub unsafe fn destroy(routine: Routine, ctx: Ctx) {
-    if ctx != Ctx::INVALID && !crate::setup::has_exited() {
+    if ctx != Ctx::INVALID && !library::has_exited() {
         // SAFETY: the crate's conditions.
         match unsafe { ctx.created(routine) } {
             Some(context) => context.destroy(),

@@ -6,8 +6,8 @@ use symheap::bridge::{self, Stream};
 
 use crate::address::Span;
 use crate::contexts::Ctx;
-use crate::rma::check_local;
-use crate::{Routine, memory, setup};
+use crate::error::{Routine, check_local};
+use crate::state::{library, objects};
 
 #[inline]
 pub unsafe fn fence(routine: Routine, ctx: Ctx) {
@@ -41,8 +41,8 @@ unsafe fn lock_at(routine: Routine, lock: *mut i64) -> bridge::Lock {
     let offset = Span::word(lock).offset(routine);
     // Spreads locks over the PEs that have the word. Each computes the same home from the offset.
     let turn = offset / size_of::<i64>();
-    let home = memory::member_with(lock.addr(), turn).unwrap_or_else(|| {
-        let peers = &setup::library(routine).world.peers;
+    let home = objects::member_with(lock.addr(), turn).unwrap_or_else(|| {
+        let peers = &library::get(routine).world.peers;
         peers[turn % peers.len()]
     });
     // SAFETY: the address has been checked, and the program uses the word for nothing else.

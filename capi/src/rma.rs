@@ -7,7 +7,7 @@ use symheap::bridge::{Op, Place};
 
 use crate::address::{Span, place, quick_place, size_of_many, source_place};
 use crate::contexts::Ctx;
-use crate::{Routine, fail};
+use crate::error::{Routine, check_local, fail};
 
 const SIGNAL_SET: c_int = 0;
 const SIGNAL_ADD: c_int = 1;
@@ -121,18 +121,6 @@ unsafe fn get_bytes<const BLOCKING: bool>(
             Some(place) => place.start_get(dest, len),
             None => dest.copy_from(source, len),
         }
-    }
-}
-
-/// Ends the job if a local buffer is null, which is all that can be known about it.
-#[inline(always)]
-pub fn check_local<T>(routine: Routine, name: &'static str, buffer: *const T) {
-    #[cold]
-    fn is_null(routine: Routine, name: &str) -> ! {
-        fail!(routine, "`{name}` is a null pointer")
-    }
-    if buffer.is_null() {
-        is_null(routine, name);
     }
 }
 

@@ -4,42 +4,23 @@
 //! open and close this layer.
 
 use std::ffi::{c_char, c_int};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 use std::{env, mem, ptr};
 
-use symheap::bridge::{self, Core};
+use symheap::bridge;
 
-use crate::pool::lock;
-use crate::teams::{self, Team, TeamConfig};
-use crate::{Routine, active_sets, address, contexts, fail, give, memory};
+use crate::error::{Routine, check_local, fail, give};
+use crate::state::library::{self, LIBRARY, Library, has_exited, is_forked, refuse, started};
+use crate::state::slots::lock;
+use crate::state::team::{Team, TeamConfig};
+use crate::state::{objects, team_handle};
+use crate::{active_sets, address, contexts};
 
 const NAME: &str = concat!("symheap ", env!("CARGO_PKG_VERSION"), "\0");
 const THREAD_MULTIPLE: c_int = 3;
 
-pub struct Library {
-    pub core: Core,
-    pub world: Team,
-    pub shared: Team,
-    /// `SHMEM_DEBUG` is set.
-    pub debug: bool,
-}
-
-static LIBRARY: OnceLock<Library> = OnceLock::new();
-/// [`LIBRARY`] while it is initialised, and otherwise null.
-static OPEN: AtomicPtr<Library> = AtomicPtr::new(ptr::null_mut());
 /// Initialisations that have not been finalised.
 static DEPTH: Mutex<usize> = Mutex::new(0);
-static FORKED: AtomicBool = AtomicBool::new(false);
-static EXITED: AtomicBool = AtomicBool::new(false);
-
-/// Whether the process is exiting and the job has ended. Exit handlers that were registered before
-/// `shmem_init`, and destructors, run after that; routines that only tidy up then do nothing.
-#[inline]
-pub fn has_exited() -> bool {
-    EXITED.load(Relaxed)
-}
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -49,7 +30,7 @@ extern "C" fn on_load() {
     // A child still maps the job's heaps, and must not act as the PE.
     extern "C" fn in_child() {
         if LIBRARY.get().is_some() {
-            FORKED.store(true, Relaxed);
+            library::set_forked();
             close();
         }
     }
@@ -59,40 +40,13 @@ extern "C" fn on_load() {
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
 }
 
-/// The initialised library. Ends the job if there is none.
-#[inline]
-pub fn library(routine: Routine) -> &'static Library {
-    // SAFETY: the pointer is null or to `LIBRARY`. Acquire pairs with the store in `try_init`.
-    unsafe { OPEN.load(Acquire).as_ref() }.unwrap_or_else(|| refuse(routine))
-}
-
-#[cold]
-fn refuse(routine: Routine) -> ! {
-    if FORKED.load(Relaxed) {
-        bridge::report(format_args!(
-            "{routine}: called in a child of fork, which is not a PE"
-        ));
-        // SAFETY: `_exit` has no preconditions. The link to the launcher is the parent's.
-        unsafe { libc::_exit(1) }
-    } else if has_exited() {
-        fail!(
-            routine,
-            "called from an exit handler or destructor, after the job has ended"
-        )
-    } else if LIBRARY.get().is_some() {
-        fail!(routine, "called after shmem_finalize")
-    } else {
-        fail!(routine, "called before shmem_init")
-    }
-}
-
 fn close() {
     address::close();
-    OPEN.store(ptr::null_mut(), Relaxed);
+    library::close();
 }
 
 fn try_init(routine: Routine) -> symheap::Result<()> {
-    if FORKED.load(Relaxed) || has_exited() {
+    if is_forked() || has_exited() {
         refuse(routine);
     }
     let mut depth = lock(&DEPTH);
@@ -107,8 +61,7 @@ fn try_init(routine: Routine) -> symheap::Result<()> {
     };
     if *depth == 0 {
         address::open(library);
-        // Release: pairs with the load in `library`.
-        OPEN.store(ptr::from_ref(library).cast_mut(), Release);
+        library::open(library);
     }
     *depth += 1;
     Ok(())
@@ -123,7 +76,7 @@ fn start() -> symheap::Result<Library> {
     // It is in place before any PE can return from initialisation and end the job.
     flush_on_termination();
     extern "C" fn after_the_runtime() {
-        EXITED.store(true, Relaxed);
+        library::set_exited();
         close();
     }
     // SAFETY: the library is never unloaded. Exit handlers run in reverse order.
@@ -174,7 +127,7 @@ fn flush_on_termination() {
             libc::signal(libc::SIGALRM, libc::SIG_DFL);
             libc::alarm(1);
             // A child's buffers hold what its parent will write too.
-            if !FORKED.load(Relaxed) {
+            if !is_forked() {
                 libc::fflush(ptr::null_mut());
             }
             libc::raise(signal);
@@ -213,7 +166,7 @@ pub unsafe fn init_thread(routine: Routine, requested: c_int, provided: *mut c_i
 }
 
 pub fn start_pes(routine: Routine, _ignored: c_int) {
-    if OPEN.load(Relaxed).is_null() {
+    if library::if_open().is_none() {
         init(routine);
     }
 }
@@ -222,34 +175,34 @@ pub fn finalize(routine: Routine) {
     if has_exited() {
         return;
     }
-    let library = library(routine);
+    let library = library::get(routine);
     let mut depth = lock(&DEPTH);
     library.world.core.finalize(routine, *depth == 1);
     *depth = depth.saturating_sub(1);
     if *depth == 0 {
         close();
         contexts::destroy_all(None);
-        memory::release_all();
-        teams::destroy_all();
+        objects::release_all();
+        team_handle::destroy_all();
         active_sets::forget_all();
     }
 }
 
 pub fn global_exit(routine: Routine, status: c_int) -> ! {
-    if FORKED.load(Relaxed) {
+    if is_forked() {
         refuse(routine);
     }
     bridge::abort(status)
 }
 
 pub unsafe fn query_initialized(routine: Routine, initialized: *mut c_int) {
-    // SAFETY: the crate's conditions. Acquire pairs with the store in `try_init`.
+    // SAFETY: the crate's conditions.
     unsafe {
         give(
             routine,
             "initialized",
             initialized,
-            c_int::from(!OPEN.load(Acquire).is_null()),
+            c_int::from(library::if_open().is_some()),
         )
     }
 }
@@ -257,12 +210,6 @@ pub unsafe fn query_initialized(routine: Routine, initialized: *mut c_int) {
 pub unsafe fn query_thread(routine: Routine, provided: *mut c_int) {
     // SAFETY: the crate's conditions.
     unsafe { give(routine, "provided", provided, THREAD_MULTIPLE) }
-}
-
-/// Programs print their rank after finalising, and that is harmless.
-#[inline]
-fn started(routine: Routine) -> &'static Library {
-    LIBRARY.get().unwrap_or_else(|| refuse(routine))
 }
 
 #[inline]
@@ -275,10 +222,6 @@ pub fn n_pes(routine: Routine) -> c_int {
     started(routine).world.peers.len() as c_int
 }
 
-pub fn pe_accessible(routine: Routine, pe: c_int) -> c_int {
-    (0..n_pes(routine)).contains(&pe).into()
-}
-
 pub unsafe fn version(routine: Routine, major: *mut c_int, minor: *mut c_int) {
     // SAFETY: the crate's conditions.
     unsafe {
@@ -288,7 +231,7 @@ pub unsafe fn version(routine: Routine, major: *mut c_int, minor: *mut c_int) {
 }
 
 pub unsafe fn name(routine: Routine, name: *mut c_char) {
-    crate::rma::check_local(routine, "name", name);
+    check_local(routine, "name", name);
     // SAFETY: the buffer has `SHMEM_MAX_NAME_LEN` bytes, which is more.
     unsafe { name.copy_from(NAME.as_ptr().cast(), NAME.len()) }
 }

@@ -6,8 +6,7 @@ use std::ffi::c_int;
 
 use crate::address::{Span, place, size_of_many, source_place};
 use crate::contexts::Ctx;
-use crate::rma::check_local;
-use crate::{Routine, fail};
+use crate::error::{Routine, check_local, fail};
 
 /// Equal blocks at a fixed distance, which may be zero or negative. All in bytes.
 #[derive(Clone, Copy)]

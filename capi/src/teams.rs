@@ -1,119 +1,20 @@
-//! Teams and their handles.
+//! Making, destroying and querying teams.
 
 use std::ffi::c_int;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::{ptr, slice};
+use std::slice;
 
-use symheap::bridge::{self, Peer};
+use symheap::bridge;
 
-use crate::pool::Pool;
-use crate::{Routine, contexts, fail, give, setup};
+use crate::contexts;
+use crate::error::{Routine, fail, give};
+use crate::state::library;
+use crate::state::team::{Team, TeamConfig};
+use crate::state::team_handle::TeamHandle;
 
 const NUM_CONTEXTS: i64 = 1;
 
-/// `shmem_team_t`.
-#[repr(transparent)]
-#[derive(Clone, Copy, PartialEq)]
-pub struct TeamHandle(pub *const Slot);
-
-/// `shmem_team_config_t`.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct TeamConfig {
-    /// Only remembered: a team can have any number of contexts.
-    num_contexts: c_int,
-}
-
-/// Owns a boxed team, or holds null once that has been destroyed.
-#[derive(Default)]
-pub struct Slot(AtomicPtr<Team>);
-
-pub struct Team {
-    pub core: bridge::Team,
-    pub peers: Box<[&'static Peer]>,
-    config: TeamConfig,
-}
-
-static TEAMS: Pool<Slot> = Pool::new();
-
-impl Team {
-    pub fn new(core: bridge::Team, config: TeamConfig) -> Self {
-        Self {
-            peers: core.peers().collect(),
-            core,
-            config,
-        }
-    }
-
-    /// The member numbered `pe`. Ends the job if there is none.
-    pub fn peer(&self, routine: Routine, pe: c_int) -> &'static Peer {
-        let last = self.peers.len() - 1;
-        let found = self.peers.get(pe as usize);
-        found.unwrap_or_else(|| {
-            fail!(
-                routine,
-                "PE {pe} is out of range: the team has PEs 0 to {last}"
-            )
-        })
-    }
-}
-
-impl TeamHandle {
-    pub const INVALID: Self = Self(ptr::null());
-    pub const WORLD: Self = Self(ptr::without_provenance(1));
-    pub const SHARED: Self = Self(ptr::without_provenance(2));
-
-    fn new(core: bridge::Team, config: TeamConfig) -> Self {
-        let slot = TEAMS.take();
-        // Release: pairs with the load in `get`.
-        slot.0
-            .store(Box::into_raw(Box::new(Team::new(core, config))), Release);
-        Self(slot)
-    }
-
-    /// The team, for use until it is destroyed. Ends the job if there is none.
-    #[inline]
-    pub unsafe fn get<'a>(self, routine: Routine) -> &'a Team {
-        let library = setup::library(routine);
-        if self == Self::WORLD {
-            &library.world
-        } else if self == Self::SHARED {
-            &library.shared
-        } else if self == Self::INVALID {
-            fail!(routine, "the team is SHMEM_TEAM_INVALID")
-        } else {
-            // SAFETY: the crate's conditions; slots are never freed. Acquire pairs with `new`.
-            let team = unsafe { (*self.0).0.load(Acquire).as_ref() };
-            team.unwrap_or_else(|| fail!(routine, "the team {:p} has been destroyed", self.0))
-        }
-    }
-
-    /// As [`get`](Self::get), for routines that accept `SHMEM_TEAM_INVALID`.
-    unsafe fn get_valid<'a>(self, routine: Routine) -> Option<&'a Team> {
-        // SAFETY: passed on to the caller.
-        (self != Self::INVALID).then(|| unsafe { self.get(routine) })
-    }
-}
-
-impl Slot {
-    fn empty(&'static self) {
-        // Pairs with the store in `TeamHandle::new`.
-        let team = self.0.swap(ptr::null_mut(), AcqRel);
-        if !team.is_null() {
-            // SAFETY: the slot owned this box, and the program has finished with the team.
-            drop(unsafe { Box::from_raw(team) });
-            TEAMS.release(self);
-        }
-    }
-}
-
-pub fn destroy_all() {
-    TEAMS.all().into_iter().for_each(Slot::empty);
-}
-
 pub unsafe fn destroy(routine: Routine, team: TeamHandle) {
-    if crate::setup::has_exited() {
+    if library::has_exited() {
         return;
     }
     if team == TeamHandle::WORLD || team == TeamHandle::SHARED {
@@ -276,7 +177,7 @@ pub unsafe fn from_pe_list(
     count: c_int,
     new_team: *mut TeamHandle,
 ) -> c_int {
-    let world = &setup::library(routine).world;
+    let world = &library::get(routine).world;
     if pes.is_null() || count < 1 {
         fail!(
             routine,

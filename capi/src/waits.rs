@@ -7,8 +7,8 @@ use std::fmt::Debug;
 use symheap::bridge::{self, Op, Scalar};
 
 use crate::address::{Span, size_of_many};
-use crate::rma::check_local;
-use crate::{Routine, fail, setup};
+use crate::error::{Routine, check_local, fail};
+use crate::state::library;
 
 /// By the value of `SHMEM_CMP_*`, from 1: its sign, and whether less, equal and greater satisfy it.
 const COMPARISONS: [(&str, [bool; 3]); 6] = [
@@ -77,7 +77,7 @@ impl<T: Integer, V: Operand<T>> Set<T, V> {
         operand: V,
     ) -> Self {
         if len == 0 {
-            setup::library(routine);
+            library::get(routine);
         } else {
             Span::word(ivars).offset(routine);
             operand.check(routine);

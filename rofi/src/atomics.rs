@@ -1,6 +1,7 @@
 //! Atomics, and the queries for which there are.
 
-use crate::{Job, Refusal, job, not_null, status};
+use crate::error::{Refusal, not_null};
+use crate::job::{Job, job, status};
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr;
 use symheap::bridge::{self, Op, Scalar};

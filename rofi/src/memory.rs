@@ -1,7 +1,8 @@
 //! Allocation, release, and addresses on other PEs.
 
+use crate::error::{Refusal, not_null};
+use crate::job::{Job, attempt, status};
 use crate::regions::{self, Group};
-use crate::{Job, Refusal, attempt, not_null, status};
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint, c_ulong, c_void};
 use std::ptr;

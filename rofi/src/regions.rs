@@ -1,28 +1,29 @@
-//! The regions that this PE holds, and the check that an operation stays inside one.
+//! The regions that this PE holds.
 //!
-//! The check matters because a PE outside a region's group has other data at the same offset. Each
-//! thread remembers the regions that it used last, so that it seldom takes the table's lock.
+//! Every operation looks its region up, because a PE outside a region's group has other data at the
+//! same offset. Each thread remembers the regions that it used last, so that it seldom takes the
+//! table's lock.
 
-use crate::{Job, Refusal};
+use crate::error::Refusal;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::RwLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use symheap::bridge::{Object, Place, Stream, Team};
+use symheap::bridge::{Object, Team};
 
 /// PEs that allocate together.
 pub struct Group {
     pub team: Team,
     /// Ascending; `None` for all.
-    pes: Option<Vec<usize>>,
+    pub pes: Option<Vec<usize>>,
 }
 
 #[derive(Clone, Copy)]
-struct Region {
-    start: usize,
-    len: usize,
-    group: &'static Group,
+pub struct Region {
+    pub start: usize,
+    pub len: usize,
+    pub group: &'static Group,
 }
 
 /// By start.
@@ -49,7 +50,7 @@ impl Region {
     }
 
     #[inline]
-    fn around(address: usize) -> Option<Self> {
+    pub fn around(address: usize) -> Option<Self> {
         let releases = RELEASES.load(Relaxed);
         let fits = |&(region, seen): &(Self, u64)| seen == releases && region.contains(address);
         RECENT.with(|recent| {
@@ -78,39 +79,4 @@ pub fn release(start: usize) -> Result<(), Refusal> {
     RELEASES.fetch_add(1, Relaxed);
     let unknown = || format!("{start:#x} is not the start of a region that this PE holds").into();
     held.map(drop).ok_or_else(unknown)
-}
-
-impl Job {
-    /// The heap offset of `len` bytes at this PE's `address`, if `pe` has them too.
-    #[inline]
-    pub fn offset(&self, address: usize, len: usize, pe: usize) -> Result<usize, Refusal> {
-        let Some(region) = Region::around(address) else {
-            return Err(format!(
-                "{address:#x} lies in no region that this PE holds; use an address from rofi_alloc"
-            )
-            .into());
-        };
-        let room = region.start + region.len - address;
-        if len > room {
-            return Err(format!(
-                "{len} bytes at {address:#x} pass the end of their region, which leaves {room}"
-            )
-            .into());
-        }
-        if let Some(pes) = &region.group.pes
-            && pes.binary_search(&pe).is_err()
-        {
-            return Err(format!(
-                "PE {pe} has no copy of {address:#x}, which was allocated on PEs {pes:?}"
-            )
-            .into());
-        }
-        Ok(address - self.core.heap.addresses.start)
-    }
-
-    #[inline]
-    pub fn place(&self, address: usize, len: usize, pe: u32) -> Result<Place, Refusal> {
-        let pe = self.rank(pe.into())?;
-        Ok(self.core.peers[pe].at(Stream::DEFAULT, self.offset(address, len, pe)?))
-    }
 }

@@ -1,6 +1,7 @@
 //! Put, get, send and receive.
 
-use crate::{Refusal, not_null, status};
+use crate::error::{Refusal, not_null};
+use crate::job::status;
 use std::ffi::{c_int, c_uint, c_ulong};
 use std::slice;
 use symheap::bridge::Stream;

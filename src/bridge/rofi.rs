@@ -1,6 +1,7 @@
 //! What only ROFI's interface needs.
 
-use super::{Core, Op, Scalar};
+use super::start::Core;
+use crate::heap::atomic::{Op, Scalar};
 use crate::runtime::{self, Options, Preferences};
 use crate::{Result, World};
 

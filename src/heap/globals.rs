@@ -19,7 +19,7 @@ use std::{io, ptr};
 use crate::error::{Bytes, Result, error};
 pub(crate) use fork::watch_forks;
 pub(crate) use image::Image;
-use image::Segment;
+use image::{Segment, page_size};
 
 /// Moves the pages of [`Image::globals`] to `file_offset` in `file`.
 ///
@@ -52,11 +52,6 @@ pub(crate) fn share(file: BorrowedFd<'_>, file_offset: usize) -> Result<()> {
             "cannot make the program's {size} of global variables symmetric: {cause}"
         )
     })
-}
-
-fn page_size() -> usize {
-    // SAFETY: `sysconf` has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 /// Writes the segment's non-zero pages to `at`, so that a large unused array costs no memory.

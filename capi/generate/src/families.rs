@@ -45,7 +45,7 @@ fn setup() -> Vec<Family> {
         family("void shmem_query_thread(int *provided)", "setup::query_thread"),
         family("int shmem_my_pe(void)", "setup::my_pe"),
         family("int shmem_n_pes(void)", "setup::n_pes"),
-        family("int shmem_pe_accessible(int pe)", "setup::pe_accessible"),
+        family("int shmem_pe_accessible(int pe)", "address::pe_accessible"),
         family("int shmem_addr_accessible(const void *addr, int pe)", "address::accessible"),
         family("void *shmem_ptr(const void *dest, int pe)", "address::ptr"),
         family("void *shmem_team_ptr(shmem_team_t team, const void *dest, int pe)", "address::team_ptr"),

@@ -13,7 +13,8 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::{Once, OnceLock};
 use std::{io, process, ptr};
 
-use super::page_size;
+use super::image::page_size;
+use crate::sys::process::exit_now;
 
 struct Shared {
     /// The process whose variables are shared. Its descendants' are private.
@@ -141,11 +142,10 @@ extern "C" fn in_child() {
         let install = || unsafe { libc::mremap(copy, len, len, flags, pages.start) };
         if copy == libc::MAP_FAILED || install() == libc::MAP_FAILED {
             let message = b"symheap: no memory for a forked child's copy of the global variables\n";
-            // SAFETY: the message is valid. Going on would write to the parent's variables.
-            unsafe {
-                libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
-                libc::_exit(1);
-            }
+            // SAFETY: the message is valid.
+            unsafe { libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len()) };
+            // Going on would write to the parent's variables.
+            exit_now(1);
         }
         copy = copy.wrapping_byte_add(len);
     }

@@ -4,7 +4,10 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::{ptr, slice};
 
-use super::page_size;
+pub(super) fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
 
 /// The loaded executable. Variables of shared libraries are not symmetric, and not in it.
 #[derive(Default)]

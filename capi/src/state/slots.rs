@@ -7,16 +7,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// likely to be caught instead of naming a newer object.
 const QUARANTINE: usize = 64;
 
-pub struct Pool<T: 'static>(Mutex<Slots<T>>);
+pub struct Slots<T: 'static>(Mutex<Lists<T>>);
 
-struct Slots<T: 'static> {
+struct Lists<T: 'static> {
     all: Vec<&'static T>,
     released: VecDeque<&'static T>,
 }
 
-impl<T: Default> Pool<T> {
+impl<T: Default> Slots<T> {
     pub const fn new() -> Self {
-        Self(Mutex::new(Slots {
+        Self(Mutex::new(Lists {
             all: Vec::new(),
             released: VecDeque::new(),
         }))

@@ -1,0 +1,34 @@
+//! Messages, and ending the job.
+
+use std::fmt::Display;
+
+use crate::error::Bytes;
+use crate::{job, transport};
+
+/// Each setting's variable and its value in this job.
+pub fn settings() -> Vec<(&'static str, String)> {
+    let topology = transport::get().topology;
+    let mut settings = topology.settings.clone();
+    settings.heap_size = Some(topology.segment.layout.heap.len());
+    settings.describe()
+}
+
+/// A size as messages show it.
+pub fn bytes(size: usize) -> impl Display {
+    Bytes(size)
+}
+
+/// Prints a message under this PE's name.
+pub fn report(message: impl Display) {
+    job::report(message);
+}
+
+/// Prints a message under this PE's name, and ends the job.
+pub fn fatal(message: impl Display) -> ! {
+    job::fatal(message)
+}
+
+/// Flushes this PE's output, and ends the job with `status`.
+pub fn abort(status: i32) -> ! {
+    job::abort(status)
+}
