@@ -22,6 +22,6 @@ pub use crate::team::Scan;
 pub use place::{Lock, Peer, Place, Stream};
 pub use report::{abort, bytes, fatal, report, settings};
 pub use rofi::{start_preferring, supports};
-pub use start::{Core, Segment, start, watch_forks};
+pub use start::{Core, Segment, end_process, start, take_over_exit, watch_forks};
 pub use team::{Object, Team};
 pub use wait::{poll, test, wait_for};

@@ -75,6 +75,17 @@ impl Core {
     }
 }
 
+/// Turns the runtime's exit handler off. The caller must call [`end_process`] in its place, before
+/// libfabric's destructors run.
+pub fn take_over_exit() {
+    runtime::take_over_exit();
+}
+
+/// Does what this PE owes the job when its process exits with `status`.
+pub fn end_process(status: i32) {
+    runtime::end_process(status);
+}
+
 /// Prepares for `fork`. Call it before the program can register fork handlers of its own.
 pub fn watch_forks() {
     globals::watch_forks();

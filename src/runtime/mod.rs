@@ -12,6 +12,8 @@ use crate::team::{Call, Kind, Origin, Team};
 use crate::transport::{self, Contexts, stats};
 use std::ffi::{c_int, c_void};
 use std::ops::Deref;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Once, OnceLock};
 
 #[cfg(feature = "bridge")]
@@ -94,7 +96,24 @@ impl World {
     }
 }
 
+/// Set once an interface has undertaken to call [`end_process`] itself.
+static EXIT_TAKEN_OVER: AtomicBool = AtomicBool::new(false);
+
+/// Turns the exit handler off. The caller must call [`end_process`] during `exit`, before
+/// libfabric's destructors run.
+#[cfg(feature = "bridge")]
+pub(crate) fn take_over_exit() {
+    EXIT_TAKEN_OVER.store(true, Relaxed);
+}
+
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    if !EXIT_TAKEN_OVER.load(Relaxed) {
+        end_process(status);
+    }
+}
+
+/// Does what this PE owes the job when its process exits with `status`.
+pub(crate) fn end_process(status: c_int) {
     let Some(Ok(runtime)) = RUNTIME.get() else {
         return;
     };
