@@ -1,25 +1,25 @@
 //! Loom models of the shared-memory protocols, whose ordering faults x86 would hide.
 //!
-//! The boards and the inbox are the library's own files, built on loom's atomics. The models in
-//! `quiet` and `ledger` restate their protocols, whose code works on raw mappings; each also shows
-//! that a weaker ordering fails.
+//! The protocols are the library's own files, built on loom's atomics.
 
 #![cfg(test)]
 
-#[allow(dead_code, reason = "the models use a part")]
-#[path = "../../src/team/board.rs"]
-mod board;
 #[path = "../../src/transport/shm/inbox.rs"]
 mod inbox;
+#[allow(dead_code, reason = "the models use a part")]
+#[path = "../../src/team/slots.rs"]
+mod slots;
+#[path = "../../src/heap/table.rs"]
+mod table;
 
-mod ledger;
-mod meetings;
-mod notes;
+mod control_messages;
 mod quiet;
+mod reuse;
+mod rounds;
 
 /// What the library's files import.
 mod sync {
-    pub(crate) use loom::sync::atomic::AtomicU64;
+    pub(crate) use loom::sync::atomic::{AtomicU64, fence};
 }
 
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Teams and their objects. Each collective takes the name of the C routine that it serves.
 
 use super::Peer;
-use crate::team::{Allocation, Call, Contents, Demand, Kind, Origin};
+use crate::team::{Allocation, Call, CallKind, Contents, Demand, Origin};
 use crate::transport::wait::finalize::{self, LockId};
 use crate::transport::{self, Contexts};
 use crate::{ErrorKind, Result};
@@ -64,23 +64,24 @@ impl Team {
     #[inline]
     pub fn barrier(&self, routine: &'static str) {
         self.0
-            .quiet_and_meet(Call::new(Kind::Barrier, Origin::Routine(routine)));
+            .barrier_as(Call::new(CallKind::Barrier, Origin::Routine(routine)));
     }
 
     /// Waits for all members.
     #[inline]
     pub fn sync(&self, routine: &'static str) {
-        self.0.meet(Call::new(Kind::Sync, Origin::Routine(routine)));
+        self.0
+            .sync_as(Call::new(CallKind::Sync, Origin::Routine(routine)));
     }
 
     /// The world's barrier that matches only itself, for an interface's end. The runtime stays up.
     /// If it `is_last`, a PE that waits for this one's program instead ends the job.
     pub fn finalize(&self, routine: &'static str, is_last: bool) {
         // The detail tells it from the runtime's own end, after which a PE is gone.
-        let call = Call::new(Kind::Finalize, Origin::Routine(routine)).detail(1);
+        let call = Call::new(CallKind::Finalize, Origin::Routine(routine)).detail(1);
         // A PE that has the farewell must see all that this one has put.
         transport::quiet(Contexts::ALL);
-        finalize::during(is_last, || self.0.quiet_and_meet(call));
+        finalize::during(is_last, || self.0.barrier_as(call));
     }
 
     /// Allocates `count` elements of `size` bytes; it is also a barrier. If members ask for different
@@ -159,7 +160,7 @@ impl Object {
                 let mut largest = [size];
                 self.0
                     .team()
-                    .collective(Call::new(Kind::Resize, origin), |collective| {
+                    .collective(Call::new(CallKind::Resize, origin), |collective| {
                         collective.round(&mut largest, |ours, theirs| {
                             ours[0] = ours[0].max(theirs[0])
                         });
@@ -172,7 +173,7 @@ impl Object {
 
     /// A barrier in which all members must name this object, and then the end of it.
     pub fn free(self, routine: &'static str) {
-        let call = Call::new(Kind::Free, Origin::Routine(routine)).with([self.0.offset().0, 0]);
-        self.0.team().quiet_and_meet(call);
+        let call = Call::new(CallKind::Free, Origin::Routine(routine)).with([self.0.offset().0, 0]);
+        self.0.team().barrier_as(call);
     }
 }

@@ -1,6 +1,6 @@
 //! One buffer that takes many messages.
 
-use super::pending::{Entry, Extra};
+use super::pending::{Extra, ScopedRequest};
 use super::receive::{buffer_at, place_of};
 use super::{Match, Status, unit};
 use crate::transport::tagged::{Outcome, Parts, Room};
@@ -19,7 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// the scope closes the buffer too, and messages that it took and that were not read are lost.
 #[must_use = "only this tells where the messages lie in the buffer"]
 pub struct Messages<'scope, 'env, T> {
-    entry: Arc<Entry>,
+    entry: Arc<ScopedRequest>,
     parts: Arc<Parts>,
     /// Where the next message starts.
     next: *mut u8,
@@ -106,7 +106,7 @@ impl<'env, T: Pod> Iterator for Messages<'_, 'env, T> {
     type Item = Result<(Status, &'env mut [T])>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let Entry {
+        let ScopedRequest {
             request,
             operation,
             team,

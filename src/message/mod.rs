@@ -37,7 +37,6 @@ mod send;
 
 pub use address::{Match, Status, To};
 pub use many::Messages;
-pub(crate) use pending::Pending;
 pub use receive::Receive;
 
 const fn unit<T>() -> usize {

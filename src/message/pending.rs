@@ -5,6 +5,7 @@
 
 use super::operation::{Goal, Operation};
 use crate::job::NoUnwind;
+use crate::sym::Requests;
 use crate::transport::tagged::{Outcome, Parts, Request};
 use crate::transport::wait::{self, On, Wait};
 use crate::{Team, transport};
@@ -17,9 +18,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 const MOST_SENDS: usize = 16 << 10;
 
 /// Sends of scopes that have unwound, whose requests the transport has yet to end.
-static ORPHANS: Mutex<Vec<Arc<Entry>>> = Mutex::new(Vec::new());
+static ORPHANS: Mutex<Vec<Arc<ScopedRequest>>> = Mutex::new(Vec::new());
 
-pub(super) struct Entry {
+/// A non-blocking send or receive, with all that must stay in place until it ends.
+pub(super) struct ScopedRequest {
     pub request: Request,
     pub operation: Operation,
     pub team: Team,
@@ -46,7 +48,7 @@ pub(super) struct Scatter {
 // SAFETY: the places are exclusive borrows of plain bytes, which the scope holds.
 unsafe impl Send for Scatter {}
 
-impl Entry {
+impl ScopedRequest {
     pub fn new(team: &Team, operation: Operation, extra: Extra) -> Arc<Self> {
         Arc::new(Self {
             request: Request::default(),
@@ -116,13 +118,13 @@ impl Entry {
 /// Entries, oldest first. Spent ones are cleared out, so a scope can live for any length of time.
 #[derive(Default)]
 struct List {
-    entries: VecDeque<Arc<Entry>>,
+    entries: VecDeque<Arc<ScopedRequest>>,
     /// How many were left by the last sweep.
     kept: usize,
 }
 
 impl List {
-    fn push(&mut self, entry: Arc<Entry>) {
+    fn push(&mut self, entry: Arc<ScopedRequest>) {
         self.trim();
         if self.entries.len() > 2 * self.kept + 16 {
             self.sweep();
@@ -145,7 +147,7 @@ impl List {
 }
 
 #[derive(Default)]
-pub(crate) struct Pending {
+pub(super) struct Pending {
     sends: Mutex<List>,
     receives: Mutex<List>,
 }
@@ -157,12 +159,16 @@ fn locked(list: &Mutex<List>) -> MutexGuard<'_, List> {
 }
 
 impl Pending {
-    pub(super) fn add_receive(&self, entry: Arc<Entry>) {
+    fn take(&self) -> [VecDeque<Arc<ScopedRequest>>; 2] {
+        [&self.sends, &self.receives].map(|list| std::mem::take(&mut locked(list).entries))
+    }
+
+    pub(super) fn add_receive(&self, entry: Arc<ScopedRequest>) {
         locked(&self.receives).push(entry);
     }
 
     /// Also waits while there are too many.
-    pub(super) fn add_send(&self, entry: Arc<Entry>) {
+    pub(super) fn add_send(&self, entry: Arc<ScopedRequest>) {
         let mut sends = locked(&self.sends);
         sends.push(entry);
         if sends.entries.len() <= MOST_SENDS {
@@ -183,8 +189,10 @@ impl Pending {
             sends.entries.len() <= MOST_SENDS
         });
     }
+}
 
-    pub fn is_done(&self) -> bool {
+impl Requests for Pending {
+    fn is_done(&self) -> bool {
         [&self.sends, &self.receives].into_iter().all(|list| {
             let mut list = locked(list);
             list.trim();
@@ -192,16 +200,7 @@ impl Pending {
         })
     }
 
-    fn take(&self) -> [VecDeque<Arc<Entry>>; 2] {
-        [&self.sends, &self.receives].map(|list| std::mem::take(&mut locked(list).entries))
-    }
-
-    /// Waits for everything.
-    ///
-    /// # Panics
-    /// If a receive failed, and the program has not been told.
-    #[track_caller]
-    pub fn complete(&self) {
+    fn complete(&self) {
         let unseen = NoUnwind("the end of a scope").run(|| {
             let [sends, receives] = self.take();
             let mut unseen = None;
@@ -219,8 +218,7 @@ impl Pending {
         }
     }
 
-    /// Takes back the buffers of whatever is left, and waits only for bytes that are on their way.
-    pub fn abandon(&self) {
+    fn abandon(&self) {
         let [sends, receives] = self.take();
         if sends.is_empty() && receives.is_empty() {
             return;

@@ -1,7 +1,7 @@
 //! Receiving one message, and looking at one without receiving it.
 
 use super::operation::{Goal, Operation};
-use super::pending::{Entry, Extra, Scatter};
+use super::pending::{Extra, Pending, Scatter, ScopedRequest};
 use super::{Match, Status, unit};
 use crate::job::NoUnwind;
 use crate::transport::tagged::{Request, Room, Selector};
@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 ///
 /// It may be dropped: the scope then waits for the message, and panics if that did not fit.
 pub struct Receive<'scope, B> {
-    entry: Arc<Entry>,
+    entry: Arc<ScopedRequest>,
     /// The buffer as raw pointers, since no reference to it may be moved while it is being written.
     places: Places,
     restore: unsafe fn(Places) -> B,
@@ -255,17 +255,17 @@ impl Team {
         from: Match,
         room: Room,
         extra: Extra,
-    ) -> Arc<Entry> {
+    ) -> Arc<ScopedRequest> {
         let from = from.resolve(self);
         let goal = Goal::Receive {
             from,
             unit: room.unit,
             room: room.buffer.len(),
         };
-        let entry = Entry::new(self, Operation::new(goal), extra);
+        let entry = ScopedRequest::new(self, Operation::new(goal), extra);
         // SAFETY: the scope keeps the entry until it has ended; the caller vouches for the buffer.
         unsafe { transport::get().receive_in(from, room, &entry.request) };
-        scope.messages().add_receive(entry.clone());
+        scope.messages::<Pending>().add_receive(entry.clone());
         entry
     }
 }

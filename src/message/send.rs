@@ -1,7 +1,7 @@
 //! Sending.
 
 use super::operation::{Goal, Operation};
-use super::pending::{Entry, Extra};
+use super::pending::{Extra, Pending, ScopedRequest};
 use super::{To, unit};
 use crate::job::{NoUnwind, Pe};
 use crate::transport::tagged::{Envelope, Request};
@@ -88,13 +88,13 @@ impl Team {
             tag: envelope.tag,
             bytes: len,
         };
-        let entry = Entry::new(self, Operation::new(goal), extra);
+        let entry = ScopedRequest::new(self, Operation::new(goal), extra);
         let bytes = entry.extra.gathered().unwrap_or(lent);
         // SAFETY: the scope keeps the entry until it has an outcome, and waits for that, or
         // detaches the send, before the borrow ends.
         unsafe { transport::get().send(to, envelope, bytes, &entry.request) };
         if entry.request.outcome().is_none() {
-            scope.messages().add_send(entry);
+            scope.messages::<Pending>().add_send(entry);
         }
     }
 }

@@ -8,7 +8,7 @@ mod start;
 
 use crate::error::{Result, error};
 use crate::job;
-use crate::team::{Call, Kind, Origin, Team};
+use crate::team::{Call, CallKind, Origin, Team};
 use crate::transport::{self, Contexts, stats};
 use std::ffi::{c_int, c_void};
 use std::ops::Deref;
@@ -135,7 +135,7 @@ fn finalize(world: &Team, origin: Origin) {
             job::report(stats::summary(transport.topology, crate::team::heap_peak()));
         }
         transport.begin_finishing();
-        world.meet(Call::new(Kind::Finalize, origin));
+        world.empty_round(Call::new(CallKind::Finalize, origin));
         transport.close().unwrap_or_else(|error| job::fatal(error));
         job::leave();
     });

@@ -7,7 +7,7 @@ use crate::config::Settings;
 use crate::error::{Bytes, Error, Result, error};
 use crate::heap::{Layout, Mapping, MemoryFile};
 use crate::job::{self, Pe};
-use crate::team::{Call, Kind, MAX_PES_PER_HOST, Origin, Team};
+use crate::team::{Call, CallKind, MAX_PES_PER_HOST, Origin, Team};
 use crate::transport::fabric::ofi::Provider;
 use crate::transport::net::Protocol;
 use crate::transport::{Peer, Segment, Topology, Transport};
@@ -127,7 +127,7 @@ pub(super) fn start(options: Options) -> Result<Team> {
         .transpose()?;
     Transport::start(topology, engine)?;
     let world = Team::world(topology);
-    world.meet(Call::new(Kind::Init, Origin::Routine("start-up")));
+    world.empty_round(Call::new(CallKind::Init, Origin::Routine("start-up")));
     Ok(world)
 }
 

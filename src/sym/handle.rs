@@ -3,7 +3,7 @@
 use super::{Place, Remote, RemoteSlice};
 use crate::Result;
 use crate::heap::raw;
-use crate::team::{Allocation, Call, Contents, Demand, Kind, Origin, Team};
+use crate::team::{Allocation, Call, CallKind, Contents, Demand, Origin, Team};
 use bytemuck::Pod;
 use std::fmt;
 use std::marker::PhantomData;
@@ -96,7 +96,7 @@ impl Team {
     ) -> Result<SymSlice<T>> {
         let slice = self.slice_of::<T>(Demand::of::<T>(len, Contents::Anything))?;
         let first = slice.object.address().cast::<T>();
-        self.collective(Call::new(Kind::Fill, Origin::caller()), |collective| {
+        self.collective(Call::new(CallKind::Fill, Origin::caller()), |collective| {
             // SAFETY: the element is in bounds, and no phase can cover an object before this round.
             (0..len)
                 .for_each(|index| unsafe { raw::store(first.add(index).cast(), element(index)) });

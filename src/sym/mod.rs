@@ -4,8 +4,10 @@
 //! the `SAFETY` comments here mean by "a view is valid": its range lies in a symmetric object that
 //! no member has lent out as a slice, since a phase borrows every member's handle exclusively.
 
+mod access;
 mod atomic;
 mod blocks;
+mod collective;
 mod context;
 mod handle;
 pub(crate) mod lock;
@@ -16,13 +18,15 @@ mod scope;
 mod signal;
 mod wait;
 
+pub use access::{Access, ReadOnly, ReadWrite};
 pub use blocks::RemoteBlocks;
 pub use context::Context;
 pub use handle::{SymBox, SymSlice};
 pub use lock::{SymLock, SymLockGuard};
 pub use phase::{Exclusive, Loan, Shared, SharedView};
-pub use remote::{Access, ReadOnly, ReadWrite, Remote};
+pub use remote::Remote;
 pub use remote_slice::RemoteSlice;
+pub(crate) use scope::Requests;
 pub use scope::{Scope, scope};
 pub use signal::Signal;
 pub use wait::{Cmp, Comparands};

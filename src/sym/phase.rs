@@ -6,7 +6,7 @@
 
 use super::{Place, ReadOnly, RemoteSlice, SymBox, SymSlice};
 use crate::job::NoUnwind;
-use crate::team::{Allocation, Call, Kind, Origin, Team};
+use crate::team::{Allocation, Call, CallKind, Origin, Team};
 use crate::transport::{self, Contexts};
 use bytemuck::Pod;
 use std::ops::Deref;
@@ -104,7 +104,7 @@ impl<'a> Objects<'a> {
     }
 
     /// An offset names one of a team's objects for as long as any member holds it.
-    fn meet(&self, kind: Kind, origin: Origin) {
+    fn compare(&self, kind: CallKind, origin: Origin) {
         let call = Call::new(kind, origin)
             .with([self.offsets[0], self.count])
             .detail(self.modes);
@@ -125,10 +125,10 @@ impl<'a> Objects<'a> {
 
     #[inline]
     fn phase<R>(&self, origin: Origin, body: impl FnOnce() -> R) -> R {
-        self.meet(Kind::EnterPhase, origin);
+        self.compare(CallKind::EnterPhase, origin);
         NoUnwind("a phase").run(|| {
             let result = body();
-            self.meet(Kind::LeavePhase, origin);
+            self.compare(CallKind::LeavePhase, origin);
             result
         })
     }

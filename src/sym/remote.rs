@@ -1,33 +1,11 @@
 //! A view of one value on one PE.
 
-use super::{Context, Place, RemoteSlice, Scope};
+use super::access::Marker;
+use super::{Access, Context, Place, ReadWrite};
 use crate::heap::raw;
 use bytemuck::Pod;
 use std::fmt;
 use std::marker::PhantomData;
-
-mod sealed {
-    pub trait Sealed {}
-}
-
-/// What a view allows: [`ReadWrite`] or [`ReadOnly`]. It is sealed.
-pub trait Access: sealed::Sealed {}
-
-/// The access of a view that comes from a handle.
-#[derive(Debug)]
-pub enum ReadWrite {}
-
-/// The access of a view inside a shared phase.
-#[derive(Debug)]
-pub enum ReadOnly {}
-
-impl sealed::Sealed for ReadWrite {}
-impl sealed::Sealed for ReadOnly {}
-impl Access for ReadWrite {}
-impl Access for ReadOnly {}
-
-/// Borrows a handle, and is `Send` and `Sync` whatever `T` is.
-pub(super) type Marker<'a, T, A> = PhantomData<(&'a (), fn() -> (T, A))>;
 
 /// One `T` of a symmetric object on one PE, which may be this one.
 ///
@@ -74,17 +52,6 @@ impl<'a, T: Pod, A: Access> Remote<'a, T, A> {
                 Some(base) => raw::load(base.add(self.place.offset.0).as_ptr()),
                 None => self.place.peer.load_slow(self.place.ctx, self.place.offset),
             }
-        }
-    }
-
-    /// Starts to read the value into `into`, where it is when the scope ends.
-    #[inline]
-    #[track_caller]
-    pub fn get_nb<'env>(self, scope: &Scope<'env>, into: &'env mut T) {
-        if self.place.peer.is_same_host() {
-            *into = self.get();
-        } else {
-            RemoteSlice::<T, A>::new(self.place, 1).get_nb(scope, std::slice::from_mut(into));
         }
     }
 
@@ -165,13 +132,5 @@ impl<T: Pod> Remote<'_, T> {
                     .store_slow(self.place.ctx, self.place.offset, value),
             }
         }
-    }
-}
-
-impl<'a, T: Pod, A: Access, const N: usize> Remote<'a, [T; N], A> {
-    /// The array's elements.
-    #[inline(always)]
-    pub fn as_slice(self) -> RemoteSlice<'a, T, A> {
-        RemoteSlice::new(self.place, N)
     }
 }

@@ -1,6 +1,6 @@
 //! A view of consecutive elements on one PE.
 
-use super::remote::Marker;
+use super::access::Marker;
 use super::{Access, Context, Place, ReadWrite, Remote, Scope, check_len};
 use bytemuck::Pod;
 use std::fmt;
@@ -219,6 +219,27 @@ impl<T: Pod> RemoteSlice<'_, T> {
                 size_of_val(values),
                 Some(&scope.done),
             )
+        }
+    }
+}
+
+impl<'a, T: Pod, A: Access, const N: usize> Remote<'a, [T; N], A> {
+    /// The array's elements.
+    #[inline(always)]
+    pub fn as_slice(self) -> RemoteSlice<'a, T, A> {
+        RemoteSlice::new(self.place, N)
+    }
+}
+
+impl<T: Pod, A: Access> Remote<'_, T, A> {
+    /// Starts to read the value into `into`, where it is when the scope ends.
+    #[inline]
+    #[track_caller]
+    pub fn get_nb<'env>(self, scope: &Scope<'env>, into: &'env mut T) {
+        if self.place.peer.is_same_host() {
+            *into = self.get();
+        } else {
+            RemoteSlice::<T, A>::new(self.place, 1).get_nb(scope, std::slice::from_mut(into));
         }
     }
 }

@@ -1,17 +1,33 @@
 //! Scopes for non-blocking operations.
 
-use crate::message::Pending;
 use crate::transport::{Completion, wait};
+use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::Location;
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::OnceLock;
+
+/// The sends and receives of a scope, which the layer above keeps.
+pub(crate) trait Requests: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
+    /// Whether [`complete`](Self::complete) would return without waiting.
+    fn is_done(&self) -> bool;
+
+    /// Waits for all of them.
+    ///
+    /// # Panics
+    /// If a receive failed, and the program has not been told.
+    #[track_caller]
+    fn complete(&self);
+
+    /// Takes back the buffers of those that are left, and waits only for bytes that are moving.
+    fn abandon(&self);
+}
 
 /// Holds the buffers of non-blocking operations until they are no longer in use. See [`scope`].
 pub struct Scope<'env> {
     pub(super) done: Completion,
     /// Made by the first send or receive that has to wait.
-    messages: OnceLock<Box<Pending>>,
+    messages: OnceLock<Box<dyn Requests>>,
     opened: &'static Location<'static>,
     /// Invariant, so that a buffer cannot be lent for less than the whole scope.
     env: PhantomData<&'env mut &'env ()>,
@@ -76,8 +92,12 @@ impl Scope<'_> {
         wait::test(|| self.done.is_done() && messages.is_none_or(|messages| messages.is_done()))
     }
 
-    pub(crate) fn messages(&self) -> &Pending {
-        self.messages.get_or_init(Box::default)
+    #[inline]
+    pub(crate) fn messages<R: Requests + Default>(&self) -> &R {
+        let messages: &dyn Any = &**self.messages.get_or_init(|| Box::new(R::default()));
+        messages
+            .downcast_ref()
+            .expect("only one type implements the trait")
     }
 }
 

@@ -1,13 +1,13 @@
 //! What a collective call is, in words that members compare and in text for when they differ.
 
-use super::board::Head;
+use super::slots::Signature;
 use std::fmt::{self, Write};
 use std::panic::Location;
 
 macro_rules! kinds {
     ($($(#[$attribute:meta])* $kind:ident: $name:literal $(, $argument:literal)*;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Kind { $($(#[$attribute])* $kind),* }
+        pub(crate) enum CallKind { $($(#[$attribute])* $kind),* }
 
         /// Each kind's name, and what its arguments mean.
         const KINDS: &[(&str, &[&str])] = &[$(($name, &[$($argument),*])),*];
@@ -91,7 +91,7 @@ impl Origin {
 /// A collective call. All of it but the origin must be the same on every member.
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
-    pub kind: Kind,
+    pub kind: CallKind,
     /// 24 bits that tell operators, types or modes apart.
     pub detail: u32,
     pub arguments: [u64; 2],
@@ -100,7 +100,7 @@ pub(crate) struct Call {
 
 impl Call {
     #[inline(always)]
-    pub fn new(kind: Kind, origin: Origin) -> Self {
+    pub fn new(kind: CallKind, origin: Origin) -> Self {
         Self {
             kind,
             detail: 0,
@@ -123,7 +123,7 @@ impl Call {
     }
 
     #[inline(always)]
-    pub(super) fn head(&self, epoch: u32) -> Head {
+    pub(super) fn signature(&self, epoch: u32) -> Signature {
         let what = u64::from(self.detail & 0xff_ffff) << 8 | self.kind as u64;
         [
             u64::from(epoch) << 32 | what,
@@ -139,13 +139,13 @@ impl Call {
 }
 
 /// `broadcast (bytes 8, root 0) at src/main.rs:12`, for any member's call.
-pub(super) fn describe(head: &Head, origin: &OriginWords) -> String {
+pub(super) fn describe(signature: &Signature, origin: &OriginWords) -> String {
     let (name, labels) = KINDS
-        .get(head[0] as u8 as usize)
+        .get(signature[0] as u8 as usize)
         .unwrap_or(&("an unknown collective", &[]));
     let arguments = labels
         .iter()
-        .zip(&head[1..])
+        .zip(&signature[1..])
         .map(|(label, &value)| format!("{label} {}", value as i64));
     let mut text = (*name).to_owned();
     if !labels.is_empty() {
@@ -160,6 +160,6 @@ pub(super) fn describe(head: &Head, origin: &OriginWords) -> String {
 
 impl fmt::Display for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&describe(&self.head(0), &self.origin.words()))
+        f.write_str(&describe(&self.signature(0), &self.origin.words()))
     }
 }

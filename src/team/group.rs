@@ -8,7 +8,6 @@ use crate::job::{self, Pe};
 use crate::transport;
 use crate::transport::tagged::{Channel, Envelope, Outcome, Request, Selector};
 use crate::transport::wait::{self, On, Wait};
-use bytemuck::Pod;
 
 #[derive(Clone, Copy)]
 pub(super) struct Group<'a> {
@@ -116,26 +115,5 @@ impl Group<'_> {
 
     pub fn receive(&self, from: usize, bytes: &mut [u8]) {
         self.swap(from, &[], from, bytes);
-    }
-
-    /// Every member's value, in order, by Bruck's algorithm: log₂ n steps for any n.
-    pub fn allgather<T: Pod>(&self, mine: T) -> Vec<T> {
-        let n = self.pes.len();
-        let (mut all, mut have) = (vec![mine; n], 1);
-        while have < n {
-            let count = have.min(n - have);
-            let (known, unknown) = all.split_at_mut(have);
-            let (out, into) = (
-                bytemuck::cast_slice(&known[..count]),
-                bytemuck::cast_slice_mut(&mut unknown[..count]),
-            );
-            self.exchange(
-                Some(((self.me + n - have) % n, out)),
-                Some(((self.me + have) % n, into)),
-            );
-            have += count;
-        }
-        all.rotate_right(self.me);
-        all
     }
 }

@@ -1,6 +1,6 @@
 //! The round that every collective starts with: a small all-reduce that also compares the calls.
 //!
-//! **Cost.** The members of each host meet on their [boards](super::board). With several hosts,
+//! **Cost.** The members of each host combine through their [sync slots](super::slots). With several hosts,
 //! their leaders then double recursively, in log₂ h messages each (two more unless h is a power of
 //! two), and post the result.
 //!
@@ -11,50 +11,24 @@ mod arrival;
 
 pub use arrival::Arrival;
 
-use super::board::{self, Head, Meeting, PAYLOAD, VERDICT};
 use super::call::{self, Call, OriginWords};
 use super::group::Group;
-use super::{Team, listed};
+use super::members::{Team, listed};
+use super::slots::{self, Combiner, PAYLOAD, RESULT, Signature};
+use super::state::{Buffer, State};
 use crate::job::{self, NoUnwind, Pe};
 use crate::transport;
 use crate::transport::tagged::Channel;
 use crate::transport::wait::{self, On, Wait};
 use bytemuck::{Pod, Zeroable};
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct Buffer([u64; 64]);
-
-/// What one leader tells another, up to the end of the payload that is in use.
+/// The message from one host's leader to another. Only the used part of the payload is sent.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Letter {
-    head: Head,
+struct LeaderMessage {
+    signature: Signature,
     origin: OriginWords,
     payload: [u64; PAYLOAD],
-}
-
-/// What a team keeps between rounds.
-pub(super) struct State {
-    /// The number of the last round.
-    epoch: u32,
-    /// The origins in this member's block, by parity.
-    shown: [(usize, usize); 2],
-    /// The payload, this member's part of it, and another member's.
-    buffers: Box<[Buffer; 3]>,
-    /// Objects that the team has allocated.
-    pub objects: u64,
-}
-
-impl Default for State {
-    fn default() -> Self {
-        Self {
-            epoch: 0,
-            shown: [(0, 0); 2],
-            buffers: bytemuck::zeroed_box(),
-            objects: 0,
-        }
-    }
 }
 
 /// This PE's turn in one collective call.
@@ -88,7 +62,7 @@ impl Team {
     }
 
     /// A collective that is one round and carries nothing.
-    pub(crate) fn meet(&self, call: Call) {
+    pub(crate) fn empty_round(&self, call: Call) {
         self.collective(call, |collective| collective.sync());
     }
 
@@ -101,7 +75,7 @@ impl Team {
 
     /// A call in progress, and who has not reached it.
     fn awaiting(&self, call: &Call, epoch: u32) -> String {
-        match &self.0.blocks.absent(&self.0.peers, epoch)[..] {
+        match &self.0.areas.absent(&self.0.peers, epoch)[..] {
             [] => format!("{call} on {self}"),
             absent => format!(
                 "{call} on {self}; not arrived: {}",
@@ -129,12 +103,12 @@ impl Collective<'_> {
         assert!(fits::<T>(items.len()));
         let (team, call, state) = (self.team, &self.call, &mut *self.state);
         state.epoch = state.epoch.wrapping_add(1);
-        let (epoch, blocks) = (state.epoch, &team.0.blocks);
-        blocks.enter(epoch);
+        let (epoch, areas) = (state.epoch, &team.0.areas);
+        areas.enter(epoch);
         if std::mem::replace(&mut state.shown[epoch as usize % 2], call.origin.identity())
             != call.origin.identity()
         {
-            blocks.set_origin(epoch, &call.origin.words());
+            areas.set_origin(epoch, &call.origin.words());
         }
 
         let len = size_of_val(items);
@@ -159,11 +133,11 @@ impl Collective<'_> {
             epoch,
             combine,
         };
-        let (hosts, head) = (&team.0.hosts, call.head(epoch));
-        if let Err((member, theirs)) = board::meet::<8>(
-            &blocks.boards,
+        let (hosts, signature) = (&team.0.hosts, call.signature(epoch));
+        if let Err((member, theirs)) = slots::all_reduce::<8>(
+            &areas.slots,
             hosts.position,
-            &head,
+            &signature,
             payload,
             [own, scratch],
             &mut round,
@@ -171,11 +145,11 @@ impl Collective<'_> {
             round.disagree(
                 hosts.neighbours[member],
                 &theirs,
-                &blocks.origin(member, epoch),
+                &areas.origin(member, epoch),
             );
         }
         if hosts.leaders.len() > 1 {
-            round.across_hosts(&head, payload, scratch);
+            round.across_hosts(&signature, payload, scratch);
         }
         bytemuck::cast_slice_mut::<_, u8>(items)
             .copy_from_slice(&bytemuck::cast_slice::<_, u8>(payload)[..len]);
@@ -218,7 +192,7 @@ struct Round<'a, F> {
     combine: F,
 }
 
-impl<F: FnMut(&mut [u64], &[u64])> Meeting for Round<'_, F> {
+impl<F: FnMut(&mut [u64], &[u64])> Combiner for Round<'_, F> {
     #[inline(always)]
     fn wait(&self, member: usize, posted: impl Fn() -> bool) {
         let on = On::Neighbour(self.team.0.hosts.neighbours[member]);
@@ -236,13 +210,13 @@ impl<F: FnMut(&mut [u64], &[u64])> Meeting for Round<'_, F> {
 
 impl<F: FnMut(&mut [u64], &[u64])> Round<'_, F> {
     #[inline(never)]
-    fn across_hosts(&mut self, head: &Head, payload: &mut [u64], scratch: &mut [u64]) {
+    fn across_hosts(&mut self, signature: &Signature, payload: &mut [u64], scratch: &mut [u64]) {
         let (team, call, epoch) = (self.team, self.call, self.epoch);
-        let (hosts, leader) = (&team.0.hosts, team.0.blocks.boards[0]);
+        let (hosts, leader) = (&team.0.hosts, team.0.areas.slots[0]);
         if hosts.position != 0 {
-            self.wait(0, || leader.has_posted(VERDICT, head));
+            self.wait(0, || leader.has_posted(RESULT, signature));
             return leader
-                .read(VERDICT, head, payload)
+                .read(RESULT, signature, payload)
                 .expect("the leader's call was compared already");
         }
         let describe = || team.awaiting(call, epoch);
@@ -253,21 +227,21 @@ impl<F: FnMut(&mut [u64], &[u64])> Round<'_, F> {
             tag: 0,
             describe: &describe,
         };
-        let mut letter = Letter {
-            head: *head,
-            origin: team.0.blocks.origin(0, epoch),
+        let mut message = LeaderMessage {
+            signature: *signature,
+            origin: team.0.areas.origin(0, epoch),
             payload: [0; PAYLOAD],
         };
-        let mut answer = Letter::zeroed();
-        let len = size_of::<Letter>() - 8 * (PAYLOAD - payload.len());
-        for Step {
+        let mut answer = LeaderMessage::zeroed();
+        let len = size_of::<LeaderMessage>() - 8 * (PAYLOAD - payload.len());
+        for DoublingStep {
             partner,
             sends,
             takes,
         } in doubling(hosts.leaders.len(), hosts.mine)
         {
-            letter.payload[..payload.len()].copy_from_slice(payload);
-            let out = sends.then(|| (partner, &bytemuck::bytes_of(&letter)[..len]));
+            message.payload[..payload.len()].copy_from_slice(payload);
+            let out = sends.then(|| (partner, &bytemuck::bytes_of(&message)[..len]));
             group.exchange(
                 out,
                 (takes != Takes::Nothing).then(|| (partner, bytemuck::bytes_of_mut(&mut answer))),
@@ -275,8 +249,8 @@ impl<F: FnMut(&mut [u64], &[u64])> Round<'_, F> {
             if takes == Takes::Nothing {
                 continue;
             }
-            if answer.head != *head {
-                self.disagree(hosts.leaders[partner], &answer.head, &answer.origin);
+            if answer.signature != *signature {
+                self.disagree(hosts.leaders[partner], &answer.signature, &answer.origin);
             }
             scratch.copy_from_slice(&answer.payload[..payload.len()]);
             if takes == Takes::Result || partner < hosts.mine {
@@ -286,12 +260,12 @@ impl<F: FnMut(&mut [u64], &[u64])> Round<'_, F> {
                 self.combine(payload, scratch);
             }
         }
-        leader.post(VERDICT, head, payload);
+        leader.post(RESULT, signature, payload);
     }
 
     #[cold]
-    fn disagree(&self, pe: Pe, theirs: &Head, origin: &OriginWords) -> ! {
-        let ours = self.call.head(self.epoch);
+    fn disagree(&self, pe: Pe, theirs: &Signature, origin: &OriginWords) -> ! {
+        let ours = self.call.signature(self.epoch);
         let only_detail = ours[0] as u8 == theirs[0] as u8 && ours[1..] == theirs[1..];
         job::fatal(format_args!(
             "the members of {} disagree on a collective: {} called {}, but {pe} called {}{}",
@@ -316,7 +290,7 @@ pub(super) enum Takes {
     Result,
 }
 
-pub(super) struct Step {
+pub(super) struct DoublingStep {
     pub partner: usize,
     pub sends: bool,
     pub takes: Takes,
@@ -324,19 +298,19 @@ pub(super) struct Step {
 
 /// The steps of member `me` of `n` in recursive doubling. Of the first members, as many as `n`
 /// exceeds a power of two by hand their part to their neighbour and sit out.
-pub(super) fn doubling(n: usize, me: usize) -> impl Iterator<Item = Step> {
+pub(super) fn doubling(n: usize, me: usize) -> impl Iterator<Item = DoublingStep> {
     let extra = n - (1 << n.ilog2());
     let (paired, sits_out) = (me < 2 * extra, me < 2 * extra && me % 2 == 1);
     let seat = if paired { me / 2 } else { me - extra };
     let occupant = move |seat| if seat < extra { 2 * seat } else { seat + extra };
     let with_neighbour = move |sends, takes| {
-        paired.then_some(Step {
+        paired.then_some(DoublingStep {
             partner: me ^ 1,
             sends,
             takes: if sends { Takes::Nothing } else { takes },
         })
     };
-    let doublings = (0..if sits_out { 0 } else { n.ilog2() }).map(move |bit| Step {
+    let doublings = (0..if sits_out { 0 } else { n.ilog2() }).map(move |bit| DoublingStep {
         partner: occupant(seat ^ 1 << bit),
         sends: true,
         takes: Takes::Part,

@@ -1,14 +1,17 @@
 //! The ways to make a team. Each works out a list of members, who then form the team by themselves.
 
-use super::call::{Call, Kind, Origin};
+use super::area;
+use super::call::{Call, CallKind, Origin};
+use super::collective::algorithm::bruck;
 use super::group::Group;
-use super::{Team, block, listed};
+use super::members::{Team, listed};
 use crate::error::{Result, error};
 use crate::heap::Offset;
 use crate::job::Pe;
 use crate::record::hash;
 use crate::transport::tagged::Channel;
 use crate::transport::{self, Peer};
+use bytemuck::Pod;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,12 +24,12 @@ impl Team {
     /// Like every way to make a team, if a member has no private memory left for it.
     #[track_caller]
     pub fn split(&self, colour: usize, key: usize) -> Result<Team> {
-        let call = Call::new(Kind::Split, Origin::caller());
+        let call = Call::new(CallKind::Split, Origin::caller());
         let (choices, tag) = self.collective(call, |collective| {
             collective.sync();
             let pes: Vec<_> = self.0.peers.iter().map(|peer| peer.pe()).collect();
             let choices =
-                collective.in_group(&pes, self.my_pe(), |group| group.allgather([colour, key]));
+                collective.in_group(&pes, self.my_pe(), |group| allgather(group, [colour, key]));
             (choices, hash((self.id(), collective.epoch())))
         });
         let mut ranks: Vec<_> = (0..self.n_pes())
@@ -56,7 +59,7 @@ impl Team {
         // A detail has 24 bits. Strides beyond them all leave any team, and so have the same result.
         let detail = stride.clamp(-1 << 23, (1 << 23) - 1) as u32;
         let tag = self.agree(
-            Call::new(Kind::SplitStrided, origin)
+            Call::new(CallKind::SplitStrided, origin)
                 .with([start, size])
                 .detail(detail),
         );
@@ -87,7 +90,7 @@ impl Team {
     }
 
     pub(crate) fn split_2d_from(&self, columns: usize, origin: Origin) -> Result<(Team, Team)> {
-        let call = Call::new(Kind::Split2d, origin).with([columns, 0]);
+        let call = Call::new(CallKind::Split2d, origin).with([columns, 0]);
         let tag = self.agree(call);
         if columns == 0 {
             return Err(error!(
@@ -117,7 +120,7 @@ impl Team {
     #[track_caller]
     pub fn split_host(&self) -> Result<Team> {
         let origin = Origin::caller();
-        let tag = self.agree(Call::new(Kind::SplitHost, origin));
+        let tag = self.agree(Call::new(CallKind::SplitHost, origin));
         self.form(self.0.hosts.ranks[self.0.hosts.mine].clone(), tag, origin)
     }
 
@@ -193,14 +196,14 @@ impl Team {
         sorted.sort_unstable();
         let place = |pe| sorted.binary_search(&pe).expect("it is a member");
 
-        // It is the token of this PE's block, and the lowest PE's is also the team's id.
+        // It is the token of this PE's sync area, and the lowest PE's is also the team's id.
         let id = u64::from(topology.me.0) << 40 | FORMED.fetch_add(1, Relaxed);
-        let own = block::prepare(topology, id);
+        let own = area::prepare(topology, id);
         let describe = || {
             format!(
                 "{} to form a team: {}",
                 listed(order.iter().copied()),
-                Call::new(Kind::Split, origin)
+                Call::new(CallKind::Split, origin)
             )
         };
         let group = Group {
@@ -210,22 +213,25 @@ impl Team {
             tag,
             describe: &describe,
         };
-        let offers = group.allgather([
-            id,
-            own.as_ref().map_or(0, |block| block.offset().0 as u64),
-            hash(&order),
-        ]);
+        let records = allgather(
+            group,
+            [
+                id,
+                own.as_ref().map_or(0, |block| block.offset().0 as u64),
+                hash(&order),
+            ],
+        );
 
         let with = |test: &dyn Fn(&[u64; 3]) -> bool| {
-            offers.iter().position(test).map(|index| sorted[index])
+            records.iter().position(test).map(|index| sorted[index])
         };
-        let failure = if let Some(pe) = with(&|offer| offer[2] != offers[0][2]) {
+        let failure = if let Some(pe) = with(&|record| record[2] != records[0][2]) {
             Some(error!(
                 Mismatch,
                 "{} and {pe} listed the members of a new team in different orders", sorted[0]
             ))
         } else {
-            with(&|offer| offer[1] == 0).map(|pe| {
+            with(&|record| record[1] == 0).map(|pe| {
                 error!(
                     OutOfMemory,
                     "{pe} has no private memory for another team; drop some teams"
@@ -236,15 +242,23 @@ impl Team {
         if let Some(failure) = failure {
             return Err(failure);
         }
-        let blocks = order
+        let areas = order
             .iter()
-            .map(|&pe| offers[place(pe)])
+            .map(|&pe| records[place(pe)])
             .map(|[token, at, _]| (Offset(at as usize), token))
             .collect();
         let me = order
             .iter()
             .position(|&pe| pe == topology.me)
             .expect("it is a member");
-        Ok(Team::new(offers[0][0], peers.into(), me, blocks, Some(own)))
+        Ok(Team::new(records[0][0], peers.into(), me, areas, Some(own)))
     }
+}
+
+/// Every member's value, in the order of the group.
+fn allgather<T: Pod>(group: Group, mine: T) -> Vec<T> {
+    let mut all = vec![mine; group.len()];
+    let edge = |member| member * size_of::<T>();
+    bruck::allgather(group, bytemuck::cast_slice_mut(&mut all), &edge);
+    all
 }

@@ -7,6 +7,9 @@ use crate::transport::{self, Batch, Completion, Ctx, Operands, Peer};
 use bytemuck::{Pod, bytes_of};
 use std::ptr::NonNull;
 
+/// Items between an element's prefetch and its use: enough to hide a miss to memory.
+pub(super) const AHEAD: usize = 64;
+
 /// Elements of one PE's array, and an operand for each.
 pub(in crate::irregular) struct Part<'a, V> {
     pub peer: &'a Peer,
@@ -91,7 +94,7 @@ impl<V> Part<'_, V> {
     fn each<T>(&self, mut visit: impl FnMut(usize, Offset)) {
         let place = |index: u32| self.array + index as usize * size_of::<T>();
         for (position, &index) in self.indices.iter().enumerate() {
-            let later = self.indices.get(position + super::AHEAD);
+            let later = self.indices.get(position + AHEAD);
             if let Some(address) = later.and_then(|&later| self.peer.address(place(later))) {
                 raw::prefetch(address.as_ptr());
             }

@@ -3,9 +3,10 @@
 //! Indices travel as 32 bits, so there is a lane for each member and each 2³² elements of its
 //! slice. A full lane leaves at once, and sorting goes on while a few are in flight.
 
-use super::Array;
 use super::action::{Action, Part};
 use crate::heap::Offset;
+use crate::irregular::Distribution;
+use crate::team::Allocation;
 use crate::transport::{self, Completion, Operands, Peer};
 use bytemuck::Pod;
 use std::collections::VecDeque;
@@ -55,6 +56,13 @@ pub(super) struct Lanes<'a, T, A: Action<T>> {
     most_flights: usize,
     /// Flights that have landed, kept for their capacity.
     spare: Vec<Flight<T>>,
+}
+
+/// A slice, and a distribution over its team that fits it.
+#[derive(Clone, Copy)]
+pub(in crate::irregular) struct Array<'a> {
+    pub object: &'a Allocation,
+    pub distribution: Distribution,
 }
 
 impl Array<'_> {

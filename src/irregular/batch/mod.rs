@@ -9,25 +9,13 @@ mod action;
 mod lanes;
 
 pub(super) use action::{Apply, Get, Put};
+pub(super) use lanes::Array;
 
-use super::Distribution;
 use crate::heap::raw;
-use crate::team::Allocation;
-
-use action::Action;
+use action::{AHEAD, Action};
 use bytemuck::{Pod, bytes_of};
 use lanes::Lanes;
 use std::mem::MaybeUninit;
-
-/// Items between an element's prefetch and its use: enough to hide a miss to memory.
-const AHEAD: usize = 64;
-
-/// A slice, and a distribution over its team that fits it.
-#[derive(Clone, Copy)]
-pub(super) struct Array<'a> {
-    pub object: &'a Allocation,
-    pub distribution: Distribution,
-}
 
 #[cold]
 #[inline(never)]

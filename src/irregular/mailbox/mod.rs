@@ -1,7 +1,7 @@
 //! Mailboxes: items pushed to any member, and handled there by a closure.
 //!
 //! Items gather in a block for each destination, and blocks cross [rings](rings). A block that
-//! finds its ring full joins a backlog. The exchange ends by a [count](census) of blocks.
+//! finds its ring full joins a backlog. The exchange ends by a [count](termination) of blocks.
 //!
 //! **No deadlock.** A handler's push never waits, and a member that waits keeps handling. So every
 //! ring is emptied, and with it every backlog.
@@ -9,15 +9,15 @@
 //! **Bounded memory.** A producer waits while its member has a backlog. Handlers may add to one,
 //! so a member with a long backlog holds back every member's producer until it has shrunk.
 
-mod census;
-mod post;
+mod conveyor;
 mod rings;
+mod termination;
 
 use crate::Result;
-use crate::team::{Call, Kind, Origin, Team};
+use crate::team::{Call, CallKind, Origin, Team};
 use crate::transport::wait::{self, On, Wait};
 use bytemuck::Pod;
-use post::Post;
+use conveyor::{Conveyor, Handler};
 use std::fmt;
 
 /// Carries items of type `T` between a team's members, each to a closure that runs on its owner.
@@ -41,15 +41,12 @@ use std::fmt;
 /// # Ok::<(), symheap::Error>(())
 /// ```
 pub struct Mailbox<T: Pod> {
-    post: Post<T>,
+    conveyor: Conveyor<T>,
 }
-
-/// Handles a block of items from one sender.
-type Handler<'a, T> = dyn FnMut(&[T], usize, &mut Post<T>) + 'a;
 
 /// Where the closures of an [exchange](Mailbox::exchange) push items.
 pub struct Outbox<'a, T: Pod> {
-    post: &'a mut Post<T>,
+    conveyor: &'a mut Conveyor<T>,
     /// The producer's has it, and the handler's own does not.
     handler: Option<&'a mut Handler<'a, T>>,
 }
@@ -66,7 +63,7 @@ impl Team {
     pub fn alloc_mailbox<T: Pod>(&self) -> Result<Mailbox<T>> {
         const { assert!(size_of::<T>() > 0, "a mailbox's items need a size") };
         Ok(Mailbox {
-            post: Post::new(self)?,
+            conveyor: Conveyor::new(self)?,
         })
     }
 }
@@ -86,28 +83,29 @@ impl<T: Pod> Mailbox<T> {
         produce: impl FnOnce(&mut Outbox<'_, T>) -> R,
         mut handle: impl FnMut(T, usize, &mut Outbox<'_, T>),
     ) -> R {
-        let post = &mut self.post;
-        let call = Call::new(Kind::Exchange, Origin::caller()).with([post.name(), size_of::<T>()]);
-        let mut handler = move |items: &[T], sender, post: &mut Post<T>| {
+        let conveyor = &mut self.conveyor;
+        let call =
+            Call::new(CallKind::Exchange, Origin::caller()).with([conveyor.name(), size_of::<T>()]);
+        let mut handler = move |items: &[T], sender, conveyor: &mut Conveyor<T>| {
             // The producer could otherwise catch a panic that comes out of its own push.
             crate::job::NoUnwind("a mailbox's exchange")
-                .run(|| handle_block(&mut handle, items, sender, post));
+                .run(|| handle_block(&mut handle, items, sender, conveyor));
         };
-        post.team().clone().collective(call, |collective| {
+        conveyor.team().clone().collective(call, |collective| {
             collective.sync();
             let result = produce(&mut Outbox {
-                post,
+                conveyor,
                 handler: Some(&mut handler),
             });
             let describe = || format!("other members' items in {call}");
-            post.serve_to_the_end(&mut handler, &describe);
+            conveyor.serve_to_the_end(&mut handler, &describe);
             result
         })
     }
 
     /// The team that made it, whose ranks it uses.
     pub fn team(&self) -> &Team {
-        self.post.team()
+        self.conveyor.team()
     }
 }
 
@@ -118,10 +116,10 @@ fn handle_block<T: Pod>(
     handle: &mut impl FnMut(T, usize, &mut Outbox<'_, T>),
     items: &[T],
     sender: usize,
-    post: &mut Post<T>,
+    conveyor: &mut Conveyor<T>,
 ) {
     let mut outbox = Outbox {
-        post,
+        conveyor,
         handler: None,
     };
     for &item in items {
@@ -140,7 +138,7 @@ impl<T: Pod> Outbox<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn push(&mut self, pe: usize, item: T) {
-        match self.post.filling.get_mut(pe) {
+        match self.conveyor.filling.get_mut(pe) {
             Some(block) if block.len() != block.capacity() => block.push(item),
             _ => self.push_to_new_block(pe, item),
         }
@@ -151,14 +149,14 @@ impl<T: Pod> Outbox<'_, T> {
     #[track_caller]
     fn push_to_new_block(&mut self, pe: usize, item: T) {
         // It panics if there is no such member.
-        self.post.team().peer(pe);
-        let was_full = self.post.start_block(pe, item);
+        self.conveyor.team().peer(pe);
+        let was_full = self.conveyor.start_block(pe, item);
         if let Some(handler) = self.handler.as_deref_mut().filter(|_| was_full) {
             let describe = || "other members to handle a mailbox's items".into();
-            self.post.serve(handler);
-            while self.post.holds_producer() {
+            self.conveyor.serve(handler);
+            while self.conveyor.holds_producer() {
                 wait::until(Wait::new(On::Anyone, &describe), || {
-                    self.post.serve(handler) || !self.post.holds_producer()
+                    self.conveyor.serve(handler) || !self.conveyor.holds_producer()
                 });
             }
         }
@@ -175,6 +173,6 @@ impl<T: Pod> fmt::Debug for Mailbox<T> {
 impl<T: Pod> fmt::Debug for Outbox<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let item = std::any::type_name::<T>();
-        write!(f, "Outbox(of {item} in {})", self.post.team())
+        write!(f, "Outbox(of {item} in {})", self.conveyor.team())
     }
 }

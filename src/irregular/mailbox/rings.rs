@@ -1,6 +1,6 @@
 //! A ring of blocks in symmetric memory for each pair of members, at the receiver.
 //!
-//! The sender fills a slot, sets its length and rings its bit of a bell, in that order. The
+//! The sender fills a slot, sets its length and rings its bit of a doorbell, in that order. The
 //! receiver tells it how many blocks it has freed with its own next block, or at half a ring.
 //!
 //! **Invariant.** A slot is the sender's while its length is 0 and it knows the last block there to
@@ -18,14 +18,14 @@ pub(super) const SLOTS: usize = 8;
 const ALL_BLOCKS: usize = 512 << 10;
 const SMALLEST_BLOCK: usize = 1 << 10;
 /// Within a host a block should stay in the cache; between hosts it should just fill a message.
-const LARGEST_NEAR_BLOCK: usize = 16 << 10;
-const LARGEST_FAR_BLOCK: usize = 64_000;
+const LARGEST_SAME_HOST_BLOCK: usize = 16 << 10;
+const LARGEST_REMOTE_BLOCK: usize = 64_000;
 /// A put of up to this many bytes is copied at once, where a longer one waits for the network.
 const PIECE: usize = 8 << 10;
 
-/// How many members are holding back the producers. The bells follow, and then the members' words.
+/// How many members are holding back the producers. The doorbells follow, and then the members' words.
 const HOLDS: usize = 0;
-const BELLS: usize = 1;
+const DOORBELLS: usize = 1;
 
 /// Blocks since the mailbox was made.
 #[derive(Clone, Copy, Default)]
@@ -61,13 +61,13 @@ impl<T: Pod> Rings<T> {
     pub fn new(team: &Team) -> Result<Self> {
         let n = team.n_pes();
         let largest = match team.is_on_one_host() {
-            true => LARGEST_NEAR_BLOCK,
-            false => LARGEST_FAR_BLOCK,
+            true => LARGEST_SAME_HOST_BLOCK,
+            false => LARGEST_REMOTE_BLOCK,
         };
         let block_len = ((ALL_BLOCKS / n).clamp(SMALLEST_BLOCK, largest) / size_of::<T>()).max(1);
         Ok(Self {
             items: team.alloc_slice(n * SLOTS * block_len)?,
-            words: team.alloc_slice(BELLS + n.div_ceil(64) + n * (1 + SLOTS))?,
+            words: team.alloc_slice(DOORBELLS + n.div_ceil(64) + n * (1 + SLOTS))?,
             block_len,
             partners: vec![Partner::default(); n].into(),
             totals: Totals::default(),
@@ -91,13 +91,13 @@ impl<T: Pod> Rings<T> {
         self.totals
     }
 
-    pub fn bells(&self) -> usize {
+    pub fn doorbells(&self) -> usize {
         self.partners.len().div_ceil(64)
     }
 
     /// The word in which `pe` says how many blocks it has freed.
     fn freed_by(&self, pe: usize) -> usize {
-        BELLS + self.bells() + pe * (1 + SLOTS)
+        DOORBELLS + self.doorbells() + pe * (1 + SLOTS)
     }
 
     /// The word for the length of a sender's block, and the place of its first item.
@@ -129,16 +129,16 @@ impl<T: Pod> Rings<T> {
         }
         self.tell_freed(pe);
         self.word(pe, length).store(block.len() as u64);
-        self.word(pe, BELLS + me / 64).or(1 << (me % 64));
+        self.word(pe, DOORBELLS + me / 64).or(1 << (me % 64));
         transport::flush_to(self.team().peer(pe));
         self.partners[pe].totals.sent += 1;
         self.totals.sent += 1;
         true
     }
 
-    /// Silences a bell, and returns the members that rang it.
-    pub fn answer(&self, bell: usize) -> impl Iterator<Item = usize> + use<T> {
-        let word = own_word(&self.words, BELLS + bell);
+    /// Silences a doorbell, and returns the members that rang it.
+    pub fn answer(&self, doorbell: usize) -> impl Iterator<Item = usize> + use<T> {
+        let word = own_word(&self.words, DOORBELLS + doorbell);
         let mut bits = match word.load(Relaxed) {
             0 => 0,
             // Pairs with the `or` in `try_send`, so that the length set before it is seen.
@@ -147,7 +147,7 @@ impl<T: Pod> Rings<T> {
         std::iter::from_fn(move || {
             let lowest = (bits != 0).then(|| bits.trailing_zeros())?;
             bits &= bits - 1;
-            Some(64 * bell + lowest as usize)
+            Some(64 * doorbell + lowest as usize)
         })
     }
 

@@ -9,12 +9,12 @@
 //! higher id then stands back, and only a search that met no other may report a full heap. A claim
 //! from a first round never makes anybody wait, because its team may not have arrived yet.
 
-use super::ledger::{self, Ledger};
+use super::allocator::{self, Allocator};
 use super::{Allocation, Contents, Demand, LARGE};
 use crate::error::{Bytes, Error, Result, error};
 use crate::heap::{End, GRANULE, MAX_ALIGN, Offset};
 use crate::team::round::Collective;
-use crate::team::{Call, Kind, Origin, Team};
+use crate::team::{Call, CallKind, Origin, Team};
 use crate::transport::{self, Contexts};
 use bytemuck::{Pod, Zeroable};
 use std::time::{Duration, Instant};
@@ -56,13 +56,13 @@ struct Vote {
 impl Vote {
     fn merge(&mut self, other: &Self) {
         let mut found = Found::from_bits_retain(self.found | other.found);
-        let mut note = |flag, differs| found |= if differs { flag } else { Found::empty() };
-        note(Found::OTHER_RANGE, self.reach != other.reach);
-        note(
+        let mut record = |flag, differs| found |= if differs { flag } else { Found::empty() };
+        record(Found::OTHER_RANGE, self.reach != other.reach);
+        record(
             Found::OTHER_DEMAND,
             (self.bytes, self.align) != (other.bytes, other.align),
         );
-        note(Found::OTHER_HOLDINGS, self.holdings != other.holdings);
+        record(Found::OTHER_HOLDINGS, self.holdings != other.holdings);
         self.found = found.bits();
         self.reach = self.reach.max(other.reach);
         self.bytes = self.bytes.max(other.bytes);
@@ -87,7 +87,7 @@ struct Search<'a, 'b> {
 
 impl Team {
     pub(crate) fn allocate(&self, demand: Demand, origin: Origin) -> Result<Allocation> {
-        self.collective(Call::new(Kind::Allocate, origin), |collective| {
+        self.collective(Call::new(CallKind::Allocate, origin), |collective| {
             collective.allocate(demand)
         })
     }
@@ -99,7 +99,7 @@ impl Collective<'_> {
         let team = self.team;
         self.state.objects += 1;
         let mut search = Search {
-            id: ledger::object_id(team.id(), self.state.objects),
+            id: allocator::object_id(team.id(), self.state.objects),
             collective: self,
             contents: demand.contents,
             bytes: demand.count.saturating_mul(demand.size),
@@ -111,27 +111,27 @@ impl Collective<'_> {
             heap: transport::get().topology.segment.layout.heap.len(),
         };
         let (claim, (holdings, mark)) = {
-            let mut ledger = ledger::lock();
+            let mut allocator = allocator::lock();
             let tries = !search.is_large() && search.align <= MAX_ALIGN;
             (
-                tries.then(|| search.claim_first(&mut ledger)).flatten(),
-                ledger.holdings(team),
+                tries.then(|| search.claim_first(&mut allocator)).flatten(),
+                allocator.holdings(team),
             )
         };
         transport::quiet_network(Contexts::ALL);
         let (agreed, vote) = search.vote(claim, holdings, Found::empty());
 
-        let mut ledger = ledger::lock();
+        let mut allocator = allocator::lock();
         if agreed.is_some() {
-            ledger.hold(team, search.id);
+            allocator.hold(team, search.id);
         }
         if !vote.any(Found::OTHER_HOLDINGS) {
-            ledger.free_dropped_before(team, mark);
+            allocator.free_dropped_before(team, mark);
         }
-        let sweep_due = ledger.is_sweep_due();
-        drop(ledger);
+        let sweep_due = allocator.is_sweep_due();
+        drop(allocator);
         if sweep_due {
-            ledger::sweep(team);
+            allocator::sweep(team);
         }
         let offset = match agreed {
             Some(offset) => offset,
@@ -185,24 +185,24 @@ impl Search<'_, '_> {
     }
 
     /// The claim of a small object's first round.
-    fn claim_first(&self, ledger: &mut Ledger) -> Option<Offset> {
-        let recent = ledger.free.claim_recent(self.len(), self.align);
-        recent.map(Offset).or_else(|| self.claim(ledger, 0))
+    fn claim_first(&self, allocator: &mut Allocator) -> Option<Offset> {
+        let recent = allocator.free.claim_recent(self.len(), self.align);
+        recent.map(Offset).or_else(|| self.claim(allocator, 0))
     }
 
     /// Claims the nearest range that is at least `reach` from this object's end of the heap.
-    fn claim(&self, ledger: &mut Ledger, reach: usize) -> Option<Offset> {
+    fn claim(&self, allocator: &mut Allocator, reach: usize) -> Option<Offset> {
         let len = self.len();
         let start = if self.is_large() {
-            ledger
+            allocator
                 .free
                 .find(len, self.align, End::Low, &(reach..self.heap))
         } else {
-            ledger
+            allocator
                 .free
                 .find(len, self.align, End::High, &(0..self.heap - reach))
         }?;
-        ledger
+        allocator
             .free
             .claim(start..start + len)
             .then_some(Offset(start))
@@ -220,7 +220,7 @@ impl Search<'_, '_> {
         if let Contents::Written(write) = self.contents {
             write(memory.at(offset));
         }
-        ledger::show(offset, self.id);
+        allocator::show(offset, self.id);
     }
 
     /// Returns the claim if all members made the same one, and otherwise gives it up.
@@ -253,8 +253,10 @@ impl Search<'_, '_> {
 
         let agreed = !vote[0].any(Found::NO_CLAIM | Found::OTHER_RANGE | Found::OTHER_DEMAND);
         if let Some(offset) = claim.filter(|_| !agreed) {
-            ledger::show(offset, 0);
-            ledger::lock().free.release(offset.0..offset.0 + self.len());
+            allocator::show(offset, 0);
+            allocator::lock()
+                .free
+                .release(offset.0..offset.0 + self.len());
         }
         (claim.filter(|_| agreed), vote[0])
     }
@@ -283,14 +285,14 @@ impl Search<'_, '_> {
         } else {
             None
         };
-        let mut ledger = ledger::lock();
-        ledger.searching.retain(|&id| id != team.id());
+        let mut allocator = allocator::lock();
+        allocator.searching.retain(|&id| id != team.id());
         let Some(offset) = found else {
-            drop(ledger);
+            drop(allocator);
             return Err(self.exhaustion(demand));
         };
-        ledger.hold(team, self.id);
-        drop(ledger);
+        allocator.hold(team, self.id);
+        drop(allocator);
         if self.is_large() {
             self.fill(offset);
             self.collective.sync();
@@ -302,12 +304,14 @@ impl Search<'_, '_> {
         let (team, started) = (self.collective.team, Instant::now());
         let mut thorough = false;
         loop {
-            let activity = ledger::lock().activity();
-            let others_hold = (thorough || self.is_large()) && ledger::sweep(team);
+            let activity = allocator::lock().activity();
+            let others_hold = (thorough || self.is_large()) && allocator::sweep(team);
             let (patient, len) = (started.elapsed() < GRACE, self.len());
 
-            let hope = |ledger: &Ledger| {
-                patient && ((others_hold && ledger.could_fit(len)) || ledger.activity() != activity)
+            let hope = |allocator: &Allocator| {
+                patient
+                    && ((others_hold && allocator.could_fit(len))
+                        || allocator.activity() != activity)
             };
             let found = match self.pass(thorough, hope) {
                 Ok(offset) => return Some(offset),
@@ -318,7 +322,7 @@ impl Search<'_, '_> {
                 return None;
             }
             if found.contains(Found::OUTRANKED) || (thorough && !contended) {
-                ledger::lock().searching.retain(|&id| id != team.id());
+                allocator::lock().searching.retain(|&id| id != team.id());
                 std::thread::sleep(Duration::from_micros(100));
             }
             thorough = true;
@@ -330,25 +334,25 @@ impl Search<'_, '_> {
     fn pass(
         &mut self,
         thorough: bool,
-        hope: impl Fn(&Ledger) -> bool,
+        hope: impl Fn(&Allocator) -> bool,
     ) -> std::result::Result<Offset, Found> {
         let (id, mut reach, mut attempt) = (self.collective.team.id(), 0, 0u32);
         let mut found = Found::empty();
         loop {
-            let mut ledger = ledger::lock();
-            let outranked = ledger.searching.iter().any(|&other| other < id);
+            let mut allocator = allocator::lock();
+            let outranked = allocator.searching.iter().any(|&other| other < id);
             found.set(Found::OUTRANKED, outranked);
-            found.set(Found::HOPE, hope(&ledger));
-            if ledger.searching.iter().any(|&other| other != id) {
+            found.set(Found::HOPE, hope(&allocator));
+            if allocator.searching.iter().any(|&other| other != id) {
                 found |= Found::CONTENDED;
             }
-            if !outranked && !ledger.searching.contains(&id) {
-                ledger.searching.push(id);
+            if !outranked && !allocator.searching.contains(&id) {
+                allocator.searching.push(id);
             }
             let claim = (!outranked)
-                .then(|| self.claim(&mut ledger, reach))
+                .then(|| self.claim(&mut allocator, reach))
                 .flatten();
-            drop(ledger);
+            drop(allocator);
 
             let (agreed, vote) = self.vote(claim, 0, found);
             if let Some(offset) = agreed {
@@ -385,8 +389,8 @@ impl Search<'_, '_> {
 
     fn exhaustion(&mut self, demand: &Demand) -> Error {
         let mine = {
-            let mut ledger = ledger::lock();
-            [ledger.free.longest(), ledger.pending_bytes()]
+            let mut allocator = allocator::lock();
+            [allocator.free.longest(), allocator.pending_bytes()]
         };
         let [([longest, pending], pe), _] = self.collective.extremes(mine);
         let wanted = match self.bytes {

@@ -1,18 +1,18 @@
 //! Collective allocation from the one heap, and the end of an object's life.
 //!
 //! Each PE has a private map of its free ranges. Members [agree] on a range that is free on all of
-//! them; other PEs are not involved and keep it. Dropping is local, and the [ledger] finds out
+//! them; other PEs are not involved and keep it. Dropping is local, and the [allocator] finds out
 //! later that all members have.
 
 mod agree;
-mod ledger;
+mod allocator;
 mod resize;
 
-pub use ledger::HeapStats;
-pub(super) use ledger::give_back_dropped;
-pub(crate) use ledger::heap_peak;
+pub use allocator::HeapStats;
+pub(super) use allocator::give_back_dropped;
+pub(crate) use allocator::heap_peak;
 
-use super::{Team, member};
+use super::members::{Team, member};
 use crate::heap::Offset;
 use crate::transport::{self, Peer};
 use std::sync::Arc;
@@ -58,13 +58,13 @@ impl<'a> Demand<'a> {
 
 /// One member's hold on a symmetric object.
 pub(crate) struct Allocation {
-    /// The team's, one load nearer.
+    /// A copy of the team's list, which saves a load on every access.
     peers: Arc<[&'static Peer]>,
     offset: Offset,
     /// The bytes set aside: whole granules, at least one.
     len: usize,
     align: usize,
-    /// Its name in the ledger.
+    /// Its id in the allocation table.
     id: u64,
     team: Team,
 }
@@ -101,6 +101,6 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        ledger::drop_object(self);
+        allocator::drop_object(&self.team, self.offset, self.len, self.id);
     }
 }

@@ -3,11 +3,11 @@
 //! Every member has its handle exclusively and is quiet, so from the first round to the last
 //! nothing else reaches this PE's copy.
 
-use super::{Allocation, Contents, Demand, agree, ledger};
+use super::{Allocation, Contents, Demand, agree, allocator};
 use crate::error::{Result, error};
 use crate::heap::{GRANULE, raw};
 use crate::team::round::Collective;
-use crate::team::{Call, Kind, Origin};
+use crate::team::{Call, CallKind, Origin};
 use crate::transport::{self, Contexts};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ impl Allocation {
     /// are zeros. After an error the object is as it was. Collective.
     pub fn resize(&mut self, kept: usize, count: usize, size: usize, origin: Origin) -> Result<()> {
         let (team, bytes) = (self.team.clone(), count.saturating_mul(size));
-        let call = Call::new(Kind::Resize, origin).with([self.offset.0, 0]);
+        let call = Call::new(CallKind::Resize, origin).with([self.offset.0, 0]);
         let kept = kept.min(bytes);
         transport::quiet_network(Contexts::ALL);
         team.collective(call, |collective| {
@@ -76,7 +76,7 @@ impl Allocation {
         // SAFETY: the object, with what was just claimed, is this PE's alone until the next round.
         unsafe {
             if len < self.len {
-                ledger::release(&mut ledger::lock().free, new_end, self.len - len);
+                allocator::release(&mut allocator::lock().free, new_end, self.len - len);
             }
             transport::get()
                 .topology
@@ -99,25 +99,25 @@ impl Allocation {
         const NOT_YET: usize = 1;
         const CLAIMED: usize = 2;
         loop {
-            let hope = ledger::sweep(&self.team) && Instant::now() < until;
-            let mut ledger = ledger::lock();
-            ledger.searching.push(self.team.id());
-            let mine = if ledger.free.claim(range.clone()) {
+            let hope = allocator::sweep(&self.team) && Instant::now() < until;
+            let mut allocator = allocator::lock();
+            allocator.searching.push(self.team.id());
+            let mine = if allocator.free.claim(range.clone()) {
                 CLAIMED
-            } else if hope && ledger.could_fit(range.len()) {
+            } else if hope && allocator.could_fit(range.len()) {
                 NOT_YET
             } else {
                 NEVER
             };
-            drop(ledger);
+            drop(allocator);
             let [([least], _), _] = collective.extremes([mine]);
-            let mut ledger = ledger::lock();
-            ledger.searching.retain(|&id| id != self.team.id());
+            let mut allocator = allocator::lock();
+            allocator.searching.retain(|&id| id != self.team.id());
             if mine == CLAIMED && least != CLAIMED {
-                ledger.free.release(range.clone());
+                allocator.free.release(range.clone());
             }
-            ledger.note_peak();
-            drop(ledger);
+            allocator.update_peak();
+            drop(allocator);
             if least != NOT_YET {
                 return least == CLAIMED;
             }

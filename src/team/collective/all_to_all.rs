@@ -7,7 +7,7 @@ use super::parts::checksum;
 use super::{Buffers, Parts, SEGMENT, SMALL, check_len, pieces, whole};
 use crate::job;
 use crate::team::round::Collective;
-use crate::team::{Call, Kind, Origin, Team};
+use crate::team::{Call, CallKind, Origin, Team};
 use bytemuck::Pod;
 use std::ops::Range;
 
@@ -84,7 +84,7 @@ impl Team {
     }
 
     #[track_caller]
-    pub(super) fn transpose<T: Pod>(&self, values: &mut [T], origin: Origin) {
+    pub(crate) fn transpose<T: Pod>(&self, values: &mut [T], origin: Origin) {
         let parts = Parts::Equal(self.part_of("slice", values.len()) * size_of::<T>());
         let both = Spread::of::<T>(&parts, 1);
         self.all_to_all_bytes(Buffers::in_place(values), &both, &both, origin);
@@ -162,8 +162,8 @@ impl Team {
         origin: Origin,
     ) {
         let call = match *from.parts {
-            Parts::Equal(len) => Call::new(Kind::AllToAll, origin).with([len, from.size]),
-            Parts::Varying(_) => Call::new(Kind::AllToAllVarying, origin).with([from.size, 0]),
+            Parts::Equal(len) => Call::new(CallKind::AllToAll, origin).with([len, from.size]),
+            Parts::Varying(_) => Call::new(CallKind::AllToAllVarying, origin).with([from.size, 0]),
         };
         let (n, plain) = (self.n_pes(), from.stride == 1 && to.stride == 1);
         self.collective(call, |collective| {

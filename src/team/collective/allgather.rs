@@ -7,7 +7,7 @@ use super::buffers::Scratch;
 use super::levels::Staging;
 use super::{Buffers, Parts, SEGMENT, SMALL, check_len};
 use crate::team::round::Collective;
-use crate::team::{Kind, Origin, Team};
+use crate::team::{CallKind, Origin, Team};
 use bytemuck::Pod;
 
 impl Team {
@@ -78,7 +78,7 @@ impl Team {
 
     /// The destination holds exactly the parts. In place, the input is this member's part of it.
     pub(crate) fn allgather_bytes(&self, mut buffers: Buffers, parts: &Parts, origin: Origin) {
-        let call = parts.call([Kind::Allgather, Kind::AllgatherVarying], 0, origin);
+        let call = parts.call([CallKind::Allgather, CallKind::AllgatherVarying], 0, origin);
         let (total, mine) = (parts.edge(self.n_pes()), parts.of(self.my_pe()));
         self.collective(call, |collective| {
             if total <= SMALL {

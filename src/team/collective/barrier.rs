@@ -1,6 +1,6 @@
 //! Barriers. **Cost:** one round.
 
-use crate::team::{Call, Kind, Origin, Team};
+use crate::team::{Call, CallKind, Origin, Team};
 use crate::transport::{self, Contexts};
 
 impl Team {
@@ -9,14 +9,14 @@ impl Team {
     #[inline]
     #[track_caller]
     pub fn barrier(&self) {
-        self.quiet_and_meet(Call::new(Kind::Barrier, Origin::caller()));
+        self.barrier_as(Call::new(CallKind::Barrier, Origin::caller()));
     }
 
     #[inline]
     #[track_caller]
-    pub(crate) fn quiet_and_meet(&self, call: Call) {
+    pub(crate) fn barrier_as(&self, call: Call) {
         transport::quiet(Contexts::ALL);
-        self.meet(call);
+        self.empty_round(call);
         crate::team::alloc::give_back_dropped(self);
     }
 
@@ -24,6 +24,11 @@ impl Team {
     #[inline]
     #[track_caller]
     pub fn sync(&self) {
-        self.meet(Call::new(Kind::Sync, Origin::caller()));
+        self.sync_as(Call::new(CallKind::Sync, Origin::caller()));
+    }
+
+    #[inline]
+    pub(crate) fn sync_as(&self, call: Call) {
+        self.empty_round(call);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::algorithm::pipeline;
 use super::{Buffers, SMALL};
-use crate::team::{Call, Kind, Origin, Team};
+use crate::team::{Call, CallKind, Origin, Team};
 use bytemuck::Pod;
 
 impl Team {
@@ -34,7 +34,7 @@ impl Team {
         let is_root = self.my_pe() == root;
         buffers.source = buffers.source.filter(|_| is_root);
         let len = buffers.input().len();
-        let call = Call::new(Kind::Broadcast, origin).with([len, root]);
+        let call = Call::new(CallKind::Broadcast, origin).with([len, root]);
         self.collective(call, |collective| {
             if len <= SMALL {
                 let bytes = &mut [0; SMALL][..len];

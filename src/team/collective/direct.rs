@@ -19,7 +19,7 @@ const NONE: usize = usize::MAX;
 /// In place of an offset: this member has no such buffer.
 const ANY: usize = usize::MAX - 1;
 /// What a reduction works on at a time, so that it stays in the first-level cache.
-const BLOCK: usize = 8 << 10;
+const CHUNK: usize = 8 << 10;
 
 /// Neighbours reach the bytes through their own mappings, so the pointer counts as exposed.
 fn lend(bytes: *const [u8]) -> usize {
@@ -107,10 +107,10 @@ impl Collective<'_> {
         let share =
             share.next_multiple_of(whole(64, kernel.size()) / kernel.size()) * kernel.size();
         let (start, end) = (len.min(me * share), len.min((me + 1) * share));
-        for block in pieces(end - start, whole(BLOCK, kernel.size())) {
-            let (at, len) = (start + block.start, block.len());
+        for chunk in pieces(end - start, whole(CHUNK, kernel.size())) {
+            let (at, len) = (start + chunk.start, chunk.len());
             let own = self.address(me, to + at);
-            // SAFETY: the block lies in every member's buffers, and only this member touches it.
+            // SAFETY: the chunk lies in every member's buffers, and only this member touches it.
             unsafe {
                 if from != to {
                     raw::copy(self.address(me, from + at), own, len);

@@ -5,7 +5,7 @@ use super::algorithm::tree;
 use super::buffers::Scratch;
 use super::levels::Staging;
 use super::{Parts, SEGMENT, SMALL, check_len};
-use crate::team::{Kind, Origin, Team};
+use crate::team::{CallKind, Origin, Team};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 /// From this average length on, a part costs more to copy again than to send by itself.
@@ -114,19 +114,19 @@ impl Team {
     }
 
     #[track_caller]
-    pub(super) fn equal_parts<T>(&self, len: usize, root: usize) -> Parts {
+    pub(crate) fn equal_parts<T>(&self, len: usize, root: usize) -> Parts {
         self.check_root(root);
         Parts::Equal(self.part_of("slice", len) * size_of::<T>())
     }
 
-    pub(super) fn gather_within(&self, all: &mut [u8], parts: &Parts, root: usize, origin: Origin) {
+    pub(crate) fn gather_within(&self, all: &mut [u8], parts: &Parts, root: usize, origin: Origin) {
         match self.my_pe() {
             me if me == root => self.gather_bytes(&[], all, parts, root, origin),
             me => self.gather_bytes(&all[parts.of(me)], &mut [], parts, root, origin),
         }
     }
 
-    pub(super) fn scatter_within(
+    pub(crate) fn scatter_within(
         &self,
         all: &mut [u8],
         parts: &Parts,
@@ -152,7 +152,7 @@ impl Team {
         root: usize,
         origin: Origin,
     ) {
-        let call = parts.call([Kind::Gather, Kind::GatherVarying], root, origin);
+        let call = parts.call([CallKind::Gather, CallKind::GatherVarying], root, origin);
         let (me, total) = (self.my_pe(), parts.edge(self.n_pes()));
         self.collective(call, |collective| {
             let own = if me == root {
@@ -205,7 +205,7 @@ impl Team {
         root: usize,
         origin: Origin,
     ) {
-        let call = parts.call([Kind::Scatter, Kind::ScatterVarying], root, origin);
+        let call = parts.call([CallKind::Scatter, CallKind::ScatterVarying], root, origin);
         let (me, total) = (self.my_pe(), parts.edge(self.n_pes()));
         self.collective(call, |collective| {
             if total <= SMALL {

@@ -6,7 +6,7 @@
 //! A public call checks its arguments and hands bytes to a form named `…_bytes`, which is not
 //! generic and takes the call's origin.
 
-mod algorithm;
+pub(super) mod algorithm;
 mod all_to_all;
 mod allgather;
 mod barrier;
@@ -18,16 +18,15 @@ mod levels;
 mod parts;
 mod reduce;
 mod scan;
-mod symmetric;
 
+pub use algorithm::Scan;
 #[cfg(feature = "bridge")]
 pub(crate) use all_to_all::Spread;
 pub(crate) use buffers::Buffers;
 pub(crate) use parts::Parts;
-pub use scan::Scan;
 
-use super::board::PAYLOAD;
 use super::round::Collective;
+use super::slots::PAYLOAD;
 use crate::op::Kernel;
 use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::BitOrAssign;
@@ -101,7 +100,7 @@ fn check_len(buffer: &str, found: usize, needed: usize) {
 impl super::Team {
     #[inline]
     #[track_caller]
-    fn check_root(&self, root: usize) {
+    pub(crate) fn check_root(&self, root: usize) {
         assert!(
             root < self.n_pes(),
             "root {root} is out of range for a team of {} PEs",
@@ -112,7 +111,7 @@ impl super::Team {
     /// The length of one member's part of a buffer that has an equal part for each.
     #[inline]
     #[track_caller]
-    fn part_of(&self, buffer: &str, len: usize) -> usize {
+    pub(crate) fn part_of(&self, buffer: &str, len: usize) -> usize {
         assert!(
             len.is_multiple_of(self.n_pes()),
             "the {buffer} has {len} elements, which do not divide among {} PEs",

@@ -1,6 +1,6 @@
 //! How a buffer is divided among a team's members.
 
-use crate::team::{Call, Kind, Origin};
+use crate::team::{Call, CallKind, Origin};
 use std::ops::Range;
 
 /// The members' parts, in bytes. They lie back to back, by rank.
@@ -38,7 +38,7 @@ impl Parts {
     /// A call that differs between members if their parts do. `kinds` are those for equal and for
     /// varying parts.
     #[inline]
-    pub(super) fn call(&self, kinds: [Kind; 2], root: usize, origin: Origin) -> Call {
+    pub(super) fn call(&self, kinds: [CallKind; 2], root: usize, origin: Origin) -> Call {
         match self {
             Self::Equal(len) => Call::new(kinds[0], origin).with([*len, root]),
             Self::Varying(edges) => Call::new(kinds[1], origin).with([checksum(edges) >> 1, root]),

@@ -10,7 +10,7 @@ use super::{Buffers, SEGMENT, SMALL, check_len, pieces, whole};
 use crate::op::{Kernel, ReduceOp, kernel};
 use crate::team::group::Group;
 use crate::team::round::fits;
-use crate::team::{Call, Kind, Origin, Team};
+use crate::team::{Call, CallKind, Origin, Team};
 use bytemuck::Pod;
 
 /// Up to this length, half as many steps are worth more than fewer bytes.
@@ -126,7 +126,7 @@ impl Team {
     ) {
         self.check_root(root);
         let (len, is_root) = (values.len(), self.my_pe() == root);
-        let call = Call::new(Kind::ReduceTo, origin)
+        let call = Call::new(CallKind::ReduceTo, origin)
             .with([len, root])
             .detail(kernel.code());
         self.collective(call, |collective| {
@@ -158,7 +158,7 @@ impl Team {
 
 #[inline(always)]
 fn call(len: usize, size: usize, code: u32, origin: Origin) -> Call {
-    Call::new(Kind::Reduce, origin)
+    Call::new(CallKind::Reduce, origin)
         .with([len, size])
         .detail(code)
 }

@@ -1,23 +1,14 @@
 //! Scans. Long data flows along a [chain](pipeline::scan) of all members. Short data is scanned by
 //! [doubling], within each host and then among the hosts if their ranks are consecutive.
 
-use super::algorithm::{doubling, pipeline};
+use super::algorithm::{Scan, doubling, pipeline};
 use super::buffers::Scratch;
 use super::{Buffers, SEGMENT, SMALL, check_len, pieces, whole};
 use crate::op::{Kernel, ReduceOp, kernel};
 use crate::team::group::Group;
 use crate::team::round::Collective;
-use crate::team::{Call, Kind, Origin, Team};
+use crate::team::{Call, CallKind, Origin, Team};
 use bytemuck::Pod;
-
-/// Whether a member's own value is part of its result.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scan {
-    /// It is.
-    Inclusive,
-    /// It is not, and member 0 gets zeros.
-    Exclusive,
-}
 
 /// Scans: [reductions](Self::reduce) over the members up to this one.
 impl Team {
@@ -74,8 +65,8 @@ impl Team {
         let (n, me, len) = (self.n_pes(), self.my_pe(), buffers.destination.len());
         check_len("source", buffers.input().len(), len);
         let kind = match scan {
-            Scan::Inclusive => Kind::Scan,
-            Scan::Exclusive => Kind::ExclusiveScan,
+            Scan::Inclusive => CallKind::Scan,
+            Scan::Exclusive => CallKind::ExclusiveScan,
         };
         let call = Call::new(kind, origin)
             .with([len, kernel.size()])

@@ -3,7 +3,7 @@
 //! **Cost.** ⌈log₂ n⌉ steps. In `allgather` and `reduce_scatter` a member sends n − 1 blocks, which
 //! is the least possible; in `all_to_all` it sends half of them in each step.
 //!
-//! **Invariant.** Blocks stay in their places, so a run that wraps round is two messages.
+//! **Invariant.** SyncAreas stay in their places, so a run that wraps round is two messages.
 
 use super::Edge;
 use crate::op::Kernel;
@@ -78,7 +78,7 @@ pub fn reduce_scatter(
     }
 }
 
-/// Block `j` of member `i` becomes block `i` of member `j`. Blocks are equal, and not empty.
+/// Block `j` of member `i` becomes block `i` of member `j`. SyncAreas are equal, and not empty.
 pub fn all_to_all(group: Group, blocks: &mut [u8]) {
     let (n, me) = (group.len(), group.me);
     let len = blocks.len() / n;

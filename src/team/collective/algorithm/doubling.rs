@@ -4,12 +4,12 @@
 
 use crate::op::Kernel;
 use crate::team::group::Group;
-use crate::team::round::{Step, Takes, doubling};
+use crate::team::round::{DoublingStep, Takes, doubling};
 
 /// Both partners of a step combine in the same order, so all members get the same bits.
 /// `scratch` is as long as `data`.
 pub fn all_reduce(group: Group, data: &mut [u8], scratch: &mut [u8], kernel: &dyn Kernel) {
-    for Step {
+    for DoublingStep {
         partner,
         sends,
         takes,

@@ -1,9 +1,8 @@
 //! The in-place collectives as methods of a symmetric slice.
 
-use super::{Buffers, Parts, Scan};
-use crate::SymSlice;
+use super::SymSlice;
 use crate::op::{ReduceOp, kernel};
-use crate::team::{Origin, Team};
+use crate::team::{Buffers, Origin, Parts, Scan, Team};
 use bytemuck::{Pod, cast_slice_mut};
 
 /// Collectives on the whole slice, in place, among the team that allocated it. Each runs in an

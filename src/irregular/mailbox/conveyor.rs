@@ -1,8 +1,7 @@
 //! One member's side of a mailbox: the blocks that it is filling, and those that wait to leave.
 
-use super::Handler;
-use super::census::{Census, Step};
 use super::rings::Rings;
+use super::termination::{Progress, TerminationDetector};
 use crate::transport;
 use crate::transport::wait::{self, On, Wait};
 use crate::{Result, Team};
@@ -10,7 +9,11 @@ use bytemuck::Pod;
 use std::collections::VecDeque;
 use std::mem::take;
 
-pub(super) struct Post<T> {
+/// Handles a block of items from one sender.
+pub(super) type Handler<'a, T> = dyn FnMut(&[T], usize, &mut Conveyor<T>) + 'a;
+
+/// Aggregates items into a block for each destination, and moves the blocks.
+pub(super) struct Conveyor<T> {
     /// By member: a block with its full capacity, or one with none.
     pub filling: Box<[Vec<T>]>,
     /// The members whose block has capacity, and so at least one item.
@@ -26,10 +29,10 @@ pub(super) struct Post<T> {
     /// Empty blocks.
     spare: Vec<Vec<T>>,
     rings: Rings<T>,
-    census: Census,
+    termination: TerminationDetector,
 }
 
-impl<T: Pod> Post<T> {
+impl<T: Pod> Conveyor<T> {
     #[track_caller]
     pub fn new(team: &Team) -> Result<Self> {
         Ok(Self {
@@ -41,7 +44,7 @@ impl<T: Pod> Post<T> {
             holding: false,
             spare: Vec::new(),
             rings: Rings::new(team)?,
-            census: Census::new(team)?,
+            termination: TerminationDetector::new(team)?,
         })
     }
 
@@ -127,9 +130,9 @@ impl<T: Pod> Post<T> {
 
     fn handle_arrivals(&mut self, handler: &mut Handler<T>) -> bool {
         let mut busy = false;
-        for bell in 0..self.rings.bells() {
-            for sender in self.rings.answer(bell) {
-                // Any more than a ringful came after the bell was answered, and have rung again.
+        for doorbell in 0..self.rings.doorbells() {
+            for sender in self.rings.answer(doorbell) {
+                // Any more than a ringful came after the doorbell was answered, and have rung again.
                 for _ in 0..super::rings::SLOTS {
                     let Some(items) = self.rings.oldest(sender) else {
                         break;
@@ -173,19 +176,19 @@ impl<T: Pod> Post<T> {
         self.started.len() < before
     }
 
-    /// For when the producer has returned.
+    /// Handles items until none is left anywhere. The producer has returned.
     pub fn serve_to_the_end(&mut self, handler: &mut Handler<T>, describe: &dyn Fn() -> String) {
-        let mut step = Step::Moved;
-        while step != Step::Ended {
+        let mut progress = Progress::Moved;
+        while progress != Progress::Ended {
             wait::until(Wait::new(On::Anyone, describe), || {
-                step = if self.serve(handler) || self.send_started() {
-                    Step::Moved
+                progress = if self.serve(handler) || self.send_started() {
+                    Progress::Moved
                 } else if self.waiting == 0 {
-                    self.census.step(self.rings.totals())
+                    self.termination.advance(self.rings.totals())
                 } else {
-                    Step::Waiting
+                    Progress::Waiting
                 };
-                step != Step::Waiting
+                progress != Progress::Waiting
             });
         }
     }

@@ -5,11 +5,10 @@
 //!
 //! - **For free, when the team allocates again.** Members compare the sums of the ids that they
 //!   still hold. If those agree, whatever one has dropped, all have.
-//! - **By asking, at any time.** The ledger word of an object's offset holds its id for as long as
-//!   a PE has it or operations on it. So a [`sweep`] reads the members' words, and needs nothing of
+//! - **By asking, at any time.** An object's entry in the allocation [table] holds its id for as
+//!   long as a PE has it or operations on it. So a [`sweep`] reads the members' words, and needs nothing of
 //!   their programs. It runs when dropped objects pile up, and before the heap is called full.
 
-use super::Allocation;
 use crate::heap::table::{self, Entry};
 use crate::heap::{FreeRanges, Offset};
 use crate::team::Team;
@@ -39,7 +38,7 @@ struct Dropped {
 }
 
 /// One team's objects on this PE. It exists while there are any.
-struct Account {
+struct TeamObjects {
     members: Arc<[&'static Peer]>,
     /// The number of objects that this PE holds, and the wrapping sum of their ids.
     held: (usize, u64),
@@ -47,11 +46,11 @@ struct Account {
     dropped: VecDeque<Dropped>,
 }
 
-pub(super) struct Ledger {
+pub(super) struct Allocator {
     pub free: FreeRanges,
     /// The teams whose members are all searching for a range, and may hold a claim here.
     pub searching: Vec<u64>,
-    accounts: BTreeMap<u64, Account>,
+    accounts: BTreeMap<u64, TeamObjects>,
     drops: u64,
     holds: u64,
     /// All accounts' dropped objects, and their bytes.
@@ -61,9 +60,9 @@ pub(super) struct Ledger {
     peak: usize,
 }
 
-pub(super) fn lock() -> SpinMutexGuard<'static, Ledger, Yield> {
-    static LEDGER: LazyLock<SpinMutex<Ledger, Yield>> = LazyLock::new(|| {
-        SpinMutex::new(Ledger {
+pub(super) fn lock() -> SpinMutexGuard<'static, Allocator, Yield> {
+    static ALLOCATOR: LazyLock<SpinMutex<Allocator, Yield>> = LazyLock::new(|| {
+        SpinMutex::new(Allocator {
             free: FreeRanges::new(transport::get().topology.segment.layout.heap.clone()),
             searching: Vec::new(),
             accounts: BTreeMap::new(),
@@ -74,7 +73,7 @@ pub(super) fn lock() -> SpinMutexGuard<'static, Ledger, Yield> {
             peak: 0,
         })
     });
-    LEDGER.lock()
+    ALLOCATOR.lock()
 }
 
 fn word(object: Offset) -> Entry<'static> {
@@ -97,31 +96,28 @@ pub(super) fn object_id(team: u64, serial: u64) -> u64 {
     mix(mix(team.wrapping_add(1)).wrapping_add(serial)).max(1)
 }
 
-pub(super) fn drop_object(object: &Allocation) {
-    let Allocation {
-        offset, len, id, ..
-    } = *object;
+pub(super) fn drop_object(team: &Team, offset: Offset, len: usize, id: u64) {
     transport::get().clear_when_quiet(word(offset), id);
-    let ledger = &mut *lock();
-    let account = ledger
+    let allocator = &mut *lock();
+    let account = allocator
         .accounts
-        .get_mut(&object.team.id())
+        .get_mut(&team.id())
         .expect("a held object has an account");
     account.held = (account.held.0 - 1, account.held.1.wrapping_sub(id));
     account.dropped.push_back(Dropped {
-        serial: ledger.drops,
+        serial: allocator.drops,
         offset,
         len,
         id,
     });
-    ledger.drops += 1;
-    ledger.pending = [ledger.pending[0] + 1, ledger.pending[1] + len];
-    if ledger.pending[1] >= GIVE_BACK_FROM.max(ledger.sweep_at[1]) {
+    allocator.drops += 1;
+    allocator.pending = [allocator.pending[0] + 1, allocator.pending[1] + len];
+    if allocator.pending[1] >= GIVE_BACK_FROM.max(allocator.sweep_at[1]) {
         GIVE_BACK.store(true, Relaxed);
     }
 }
 
-/// For the end of a barrier.
+/// Frees the pages of large dropped objects. A barrier calls it at its end.
 #[inline]
 pub(in crate::team) fn give_back_dropped(team: &Team) {
     if GIVE_BACK.load(Relaxed) {
@@ -130,9 +126,9 @@ pub(in crate::team) fn give_back_dropped(team: &Team) {
     }
 }
 
-impl Ledger {
+impl Allocator {
     pub fn hold(&mut self, team: &Team, id: u64) {
-        let open = || Account {
+        let open = || TeamObjects {
             members: team.0.peers.clone(),
             held: (0, 0),
             dropped: VecDeque::new(),
@@ -140,10 +136,10 @@ impl Ledger {
         let account = self.accounts.entry(team.id()).or_insert_with(open);
         account.held = (account.held.0 + 1, account.held.1.wrapping_add(id));
         self.holds += 1;
-        self.note_peak();
+        self.update_peak();
     }
 
-    pub fn note_peak(&mut self) {
+    pub fn update_peak(&mut self) {
         self.peak = self.peak.max(
             transport::get().topology.segment.layout.heap.len()
                 - self.free.total()
@@ -221,7 +217,7 @@ pub(super) unsafe fn release(free: &mut FreeRanges, offset: Offset, len: usize) 
 pub(super) fn sweep(team: &Team) -> bool {
     /// The most words that are being read at once.
     const AT_ONCE: usize = 4096;
-    let copy = |(&id, account): (&u64, &Account)| {
+    let copy = |(&id, account): (&u64, &TeamObjects)| {
         (
             id,
             account.members.clone(),
@@ -246,7 +242,7 @@ pub(super) fn sweep(team: &Team) -> bool {
                 .iter()
                 .flat_map(|object| members.iter().map(move |peer| (peer, object.offset)));
             for ((peer, object), word) in places.zip(&mut words) {
-                // SAFETY: the word lies in the member's ledger, and `words` outlives the wait.
+                // SAFETY: the word lies in the member's table, and `words` outlives the wait.
                 unsafe {
                     peer.get_nb(
                         Ctx::DEFAULT,
@@ -271,8 +267,8 @@ pub(super) fn sweep(team: &Team) -> bool {
                 .is_ok()
         });
     }
-    let mut ledger = lock();
-    ledger.sweep_at = [0, 1].map(|i| SWEEP_FROM[i].max(2 * ledger.pending[i]));
+    let mut allocator = lock();
+    allocator.sweep_at = [0, 1].map(|i| SWEEP_FROM[i].max(2 * allocator.pending[i]));
     held_outside
 }
 
@@ -303,13 +299,13 @@ impl Team {
     /// An object counts as free here once every member has dropped it and then met in a barrier.
     pub fn heap_stats(&self) -> HeapStats {
         sweep(self);
-        let (size, mut ledger) = (transport::get().topology.segment.layout.heap.len(), lock());
-        let free = ledger.free.total();
+        let (size, mut allocator) = (transport::get().topology.segment.layout.heap.len(), lock());
+        let free = allocator.free.total();
         HeapStats {
             size,
             used: size - free,
             free,
-            largest_free: ledger.free.longest(),
+            largest_free: allocator.free.longest(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Finds out that no item is left anywhere, by Mattern's four-counter method.
+//! The termination detector finds out that no item is left, by Mattern's four-counter method.
 //!
 //! Sums run up a tree and back down in *waves*, which never block, since a member must go on
 //! handling items. It adds to a wave only while it is idle: its producer has returned, and it holds
@@ -22,13 +22,13 @@ const FROM_PARENT: usize = CHILDREN;
 const WAVE_BITS: u32 = 8;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Step {
+pub(super) enum Progress {
     Waiting,
     Moved,
     Ended,
 }
 
-pub(super) struct Census {
+pub(super) struct TerminationDetector {
     words: SymSlice<u64>,
     /// A word is never more than one wave behind, so the number may wrap.
     wave: u8,
@@ -38,7 +38,7 @@ pub(super) struct Census {
     handled: u64,
 }
 
-impl Census {
+impl TerminationDetector {
     #[track_caller]
     pub fn new(team: &Team) -> Result<Self> {
         Ok(Self {
@@ -50,19 +50,19 @@ impl Census {
     }
 
     /// Takes the wave as far as it can go. Only an idle member may call it.
-    pub fn step(&mut self, totals: Totals) -> Step {
+    pub fn advance(&mut self, totals: Totals) -> Progress {
         let me = self.words.team().my_pe();
         if self.added {
             return match self.read(FROM_PARENT) {
                 Some(sum) => self.conclude(sum),
-                None => Step::Waiting,
+                None => Progress::Waiting,
             };
         }
         let own = totals.sent.wrapping_sub(self.handled) << WAVE_BITS;
         let Some(sum) = (0..self.children().len())
             .try_fold(own, |sum, child| Some(sum.wrapping_add(self.read(child)?)))
         else {
-            return Step::Waiting;
+            return Progress::Waiting;
         };
         self.handled = totals.handled;
         let Some(place) = me.checked_sub(1) else {
@@ -70,15 +70,19 @@ impl Census {
         };
         self.write(place / CHILDREN, place % CHILDREN, sum);
         self.added = true;
-        Step::Moved
+        Progress::Moved
     }
 
-    fn conclude(&mut self, sum: u64) -> Step {
+    fn conclude(&mut self, sum: u64) -> Progress {
         for child in self.children() {
             self.write(child, FROM_PARENT, sum);
         }
         (self.wave, self.added) = (self.wave.wrapping_add(1), false);
-        if sum == 0 { Step::Ended } else { Step::Moved }
+        if sum == 0 {
+            Progress::Ended
+        } else {
+            Progress::Moved
+        }
     }
 
     fn children(&self) -> Range<usize> {

@@ -1,4 +1,4 @@
-//! The inbox through which a host's PEs pass notes.
+//! The inbox through which a host's PEs pass control messages.
 
 use crate::inbox::{CONTROL, Inbox};
 use crate::sync::AtomicU64;
@@ -6,28 +6,28 @@ use crate::{explore, spin_until, zeros};
 
 const LINE: usize = 8;
 
-type Note = (u32, Vec<u64>);
+type Message = (u32, Vec<u64>);
 
-fn take(inbox: Inbox, count: usize) -> Vec<Note> {
+fn take(inbox: Inbox, count: usize) -> Vec<Message> {
     let one = |_| {
-        let mut note = Vec::new();
+        let mut message = Vec::new();
         spin_until(|| inbox.has_mail());
-        (inbox.pop(&mut note).expect("it has mail"), note)
+        (inbox.pop(&mut message).expect("it has mail"), message)
     };
     (0..count).map(one).collect()
 }
 
 #[test]
-fn notes_arrive_whole_and_in_order_when_the_ring_wraps() {
-    // The long note's second line starts with a word that could pass for the next lap's header.
-    let notes = || vec![(1, vec![2; LINE]), (1, vec![5]), (1, vec![6])];
+fn messages_arrive_whole_and_in_order_when_the_ring_wraps() {
+    // The long message's second line starts with a word that could pass for the next lap's header.
+    let messages = || vec![(1, vec![2; LINE]), (1, vec![5]), (1, vec![6])];
     let pe = move |words: &Vec<AtomicU64>, me| {
         let inbox = Inbox::new(words);
         if me == 0 {
             return take(inbox, 3);
         }
-        for (source, note) in notes() {
-            spin_until(|| inbox.push(source, &note, &[]));
+        for (source, message) in messages() {
+            spin_until(|| inbox.push(source, &message, &[]));
         }
         Vec::new()
     };
@@ -37,7 +37,7 @@ fn notes_arrive_whole_and_in_order_when_the_ring_wraps() {
         || zeros(CONTROL + 2 * LINE),
         pe,
         move |results| {
-            assert_eq!(results[0], notes());
+            assert_eq!(results[0], messages());
         },
     );
 }
@@ -58,9 +58,9 @@ fn two_writers_never_share_a_line() {
         || zeros(CONTROL + 2 * LINE),
         pe,
         |results| {
-            let mut notes = results[0].clone();
-            notes.sort();
-            assert_eq!(notes, [(1, vec![10]), (2, vec![20])]);
+            let mut messages = results[0].clone();
+            messages.sort();
+            assert_eq!(messages, [(1, vec![10]), (2, vec![20])]);
         },
     );
 }

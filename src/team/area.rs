@@ -1,12 +1,12 @@
-//! The block of shared words that each member keeps for a team, and its reuse.
+//! The sync area: the shared words that each member keeps for a team, and their reuse.
 //!
-//! Blocks come from the private pool, so teams take nothing from the symmetric heap. A neighbour
-//! may still be reading a block after its owner has dropped the team. So a block starts with a
-//! token, new for each team, for as long as the owner has the team, and is freed when none of the
-//! neighbours' blocks shows its token any more.
+//! Areas come from the private pool, so teams take nothing from the symmetric heap. A neighbour may
+//! still be reading an area after its owner has dropped the team. So an area starts with a token,
+//! new for each team, for as long as the owner has the team. It is freed when none of the
+//! neighbours' areas shows its token any more.
 
-use super::board::{self, Board};
 use super::call::OriginWords;
+use super::slots::{self, SyncSlots};
 use crate::Result;
 use crate::heap::{self, Offset};
 use crate::job::Pe;
@@ -18,45 +18,45 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
-// Others seldom read what comes before the board, so it stays in its owner's cache.
+// Others seldom read what comes before the slots, so it stays in its owner's cache.
 const TOKEN: usize = 0;
 /// The epoch that the owner last entered.
 const ENTERED: usize = 1;
 /// Where the call of each parity was made.
 const ORIGINS: usize = 16;
-const BOARD: usize = ORIGINS + 2 * size_of::<OriginWords>() / 8;
-const WORDS: usize = (BOARD + board::WORDS).next_multiple_of(16);
+const SLOTS: usize = ORIGINS + 2 * size_of::<OriginWords>() / 8;
+const WORDS: usize = (SLOTS + slots::WORDS).next_multiple_of(16);
 
-type Block = &'static [AtomicU64];
-/// This PE's block of a dropped team, and the neighbours' with their tokens.
-type Retired = (Option<heap::Block>, Box<[(Block, u64)]>);
+type Area = &'static [AtomicU64];
+/// This PE's area of a dropped team, and the neighbours' with their tokens.
+type Retired = (Option<heap::Block>, Box<[(Area, u64)]>);
 
-/// Where a member's block is, and its token.
+/// Where a member's area is, and its token.
 pub(super) type Address = (Offset, u64);
 
 static RETIRED: Mutex<VecDeque<Retired>> = Mutex::new(VecDeque::new());
 
-fn block(peer: &Peer, at: Offset) -> Option<Block> {
+fn area(peer: &Peer, at: Offset) -> Option<Area> {
     Some(peer.region(at, 8 * WORDS)?.words())
 }
 
-/// The world's block needs no exchange: it ends the inbox's region, which starts as zeros. The
+/// The world's area needs no exchange: it ends the inbox's region, which starts as zeros. The
 /// world is never dropped, so it needs no token.
 pub(super) fn of_world(topology: &Topology) -> Address {
     (Offset(topology.segment.layout.inbox.end - 8 * WORDS), 0)
 }
 
-/// A block that is ready for a new team. `token` is not 0, and this PE has not used it before.
+/// An area that is ready for a new team. `token` is not 0, and this PE has not used it before.
 pub(super) fn prepare(topology: &'static Topology, token: u64) -> Result<heap::Block> {
     /// More than one, so that the backlog shrinks.
     const CHECKS: usize = 4;
     let mut retired = RETIRED.lock().unwrap();
     for _ in 0..CHECKS.min(retired.len()) {
         let (own, neighbours) = retired.pop_front().expect("there are that many");
-        // Pairs with Release in `drop`. A block that has been reused can at worst delay this.
+        // Pairs with Release in `drop`. An area that has been reused can at worst delay this.
         if neighbours
             .iter()
-            .any(|(block, token)| block[TOKEN].load(Acquire) == *token)
+            .any(|(area, token)| area[TOKEN].load(Acquire) == *token)
         {
             retired.push_back((own, neighbours));
         }
@@ -64,44 +64,44 @@ pub(super) fn prepare(topology: &'static Topology, token: u64) -> Result<heap::B
     let at = topology.segment.pool.take(8 * WORDS)?;
     let words = at.region().words();
     words[ENTERED].store(0, Relaxed);
-    // Release passes on that this PE is done with the team that had the block before.
+    // Release passes on that this PE is done with the team that had the area before.
     words[TOKEN].store(token, Release);
-    Board(&words[BOARD..][..board::WORDS]).clear();
+    SyncSlots(&words[SLOTS..][..slots::WORDS]).clear();
     Ok(at)
 }
 
-pub(super) struct Blocks {
+pub(super) struct SyncAreas {
     /// Every member's, by rank.
     addresses: Box<[Address]>,
-    own: (Option<heap::Block>, Block),
+    own: (Option<heap::Block>, Area),
     /// Those of the members on this host, in order.
-    neighbours: Box<[(Block, u64)]>,
-    pub boards: Box<[Board<'static>]>,
+    neighbours: Box<[(Area, u64)]>,
+    pub slots: Box<[SyncSlots<'static>]>,
 }
 
-impl Blocks {
+impl SyncAreas {
     pub fn new(
         peers: &[&Peer],
         me: usize,
         addresses: Box<[Address]>,
         pooled: Option<heap::Block>,
     ) -> Self {
-        let near = |(peer, &(at, token)): (&&Peer, &Address)| Some((block(peer, at)?, token));
-        let neighbours: Box<[_]> = peers.iter().zip(&addresses).filter_map(near).collect();
+        let same_host = |(peer, &(at, token)): (&&Peer, &Address)| Some((area(peer, at)?, token));
+        let neighbours: Box<[_]> = peers.iter().zip(&addresses).filter_map(same_host).collect();
         let (at, _) = addresses[me];
         let own = (
             pooled,
-            block(peers[me], at).expect("a PE maps its own memory"),
+            area(peers[me], at).expect("a PE maps its own memory"),
         );
-        let boards = neighbours
+        let slots = neighbours
             .iter()
-            .map(|(block, _)| Board(&block[BOARD..][..board::WORDS]))
+            .map(|(area, _)| SyncSlots(&area[SLOTS..][..slots::WORDS]))
             .collect();
         Self {
             addresses,
             own,
             neighbours,
-            boards,
+            slots,
         }
     }
 
@@ -110,12 +110,12 @@ impl Blocks {
         self.own.1[ENTERED].store(epoch.into(), Relaxed);
     }
 
-    fn origin_place(block: Block, epoch: u32) -> Block {
+    fn origin_place(area: Area, epoch: u32) -> Area {
         let len = size_of::<OriginWords>() / 8;
-        &block[ORIGINS + epoch as usize % 2 * len..][..len]
+        &area[ORIGINS + epoch as usize % 2 * len..][..len]
     }
 
-    /// Posting on the board publishes it.
+    /// The next post in a slot publishes the origin.
     pub fn set_origin(&self, epoch: u32, origin: &OriginWords) {
         Self::origin_place(self.own.1, epoch)
             .iter()
@@ -142,7 +142,7 @@ impl Blocks {
         );
         let done = &*Box::leak(Box::<Completion>::default());
         for ((peer, &(at, _)), answer) in peers.iter().zip(&self.addresses).zip(entered) {
-            // SAFETY: the word lies in the member's block, and the answer's place lasts for good.
+            // SAFETY: the word lies in the member's area, and the answer's place lasts for good.
             unsafe {
                 peer.get_nb(
                     Ctx::DEFAULT,
@@ -168,9 +168,9 @@ impl Blocks {
     }
 }
 
-impl Drop for Blocks {
+impl Drop for SyncAreas {
     fn drop(&mut self) {
-        // Pairs with Acquire in `prepare`: this PE has finished reading its neighbours' blocks.
+        // Pairs with Acquire in `prepare`: this PE has finished reading its neighbours' areas.
         self.own.1[TOKEN].store(0, Release);
         RETIRED
             .lock()
