@@ -99,7 +99,7 @@ pub mod __private {
 
     /// Whether the environment says how many PEs there are, or is to be asked.
     pub fn is_launched() -> bool {
-        crate::boot::launcher_variables()
+        crate::launch::environment::variables()
             .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
     }
 }

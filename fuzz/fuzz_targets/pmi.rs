@@ -4,10 +4,10 @@
 
 // Both modules are private to the library, and depend on nothing else in it.
 #[allow(dead_code)]
-#[path = "../../src/boot/records.rs"]
+#[path = "../../src/launch/records.rs"]
 mod records;
 #[allow(dead_code)]
-#[path = "../../src/boot/pmi/wire.rs"]
+#[path = "../../src/launch/wire.rs"]
 mod wire;
 
 use wire::Message;

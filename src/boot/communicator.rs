@@ -8,9 +8,9 @@ use mpi::environment::{self, Threading};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives};
 
-use super::{Launcher, announced_size, let_output_drain};
+use super::launcher::{Launcher, Watch, let_output_drain};
 use crate::error::{Result, error};
-use crate::launch;
+use crate::launch::environment::{announced_size, requested_pes};
 
 pub(crate) struct OverMpi {
     /// A duplicate, so that our exchanges cannot match the program's. `MPI_Finalize` frees it.
@@ -73,7 +73,7 @@ pub(crate) fn check_usable(communicator: &impl Communicator) -> Result<()> {
             words.join(" ")
         ));
     }
-    match launch::requested_pes()? {
+    match requested_pes()? {
         Some(asked) if asked != mpi_size => Err(error!(
             Config,
             "SYMHEAP_NPES is {asked}, but MPI has {mpi_size} ranks; unset it and use MPI's launcher"
@@ -91,7 +91,7 @@ impl Launcher for OverMpi {
         self.size
     }
 
-    fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
+    fn allgather(&mut self, mine: &[u8], watch: &mut dyn Watch) -> Result<Vec<Vec<u8>>> {
         if environment::is_finalized() {
             return Err(error!(Launch, "MPI has been finalized before symheap"));
         }
@@ -100,6 +100,14 @@ impl Launcher for OverMpi {
                 Launch,
                 "this thread may not call MPI; finalize symheap on the thread that started it"
             ));
+        }
+        let mut arrival = self.communicator.immediate_barrier();
+        while let Err(pending) = arrival.test() {
+            // A request that is dropped unfinished panics.
+            let pending = ManuallyDrop::new(pending);
+            watch.check(&mut Vec::new)?;
+            arrival = ManuallyDrop::into_inner(pending);
+            thread::yield_now();
         }
         let mut lens = vec![0; self.size];
         self.communicator

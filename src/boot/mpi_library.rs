@@ -1,6 +1,9 @@
 //! The state of an MPICH-like library in this process, which shares our PMI-1 connection.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::ptr::NonNull;
+
+use crate::sys::library::Library;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mpich {
@@ -12,7 +15,7 @@ pub(super) enum Mpich {
 
 pub(super) fn mpich() -> Mpich {
     // Open MPI does not speak PMI-1 on the connection.
-    if !symbol(c"ompi_mpi_comm_world").is_null() {
+    if Library::GLOBAL.symbol(c"ompi_mpi_comm_world").is_some() {
         return Mpich::Absent;
     }
     match (ask(c"MPI_Initialized"), ask(c"MPI_Finalized")) {
@@ -23,15 +26,11 @@ pub(super) fn mpich() -> Mpich {
     }
 }
 
-fn symbol(name: &CStr) -> *mut c_void {
-    // SAFETY: `name` ends in a NUL.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
-}
-
 fn ask(name: &CStr) -> Option<bool> {
     type Query = unsafe extern "C" fn(*mut c_int) -> c_int;
-    // SAFETY: the MPI standard gives both queries this type, and null is `None`.
-    let query = unsafe { std::mem::transmute::<*mut c_void, Option<Query>>(symbol(name)) }?;
+    let address = Library::GLOBAL.symbol(name)?;
+    // SAFETY: the MPI standard gives both queries this type.
+    let query = unsafe { std::mem::transmute::<NonNull<c_void>, Query>(address) };
     let mut flag = 0;
     // SAFETY: both queries may be called at any time, from any thread.
     unsafe { query(&mut flag) };

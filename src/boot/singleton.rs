@@ -1,6 +1,6 @@
 //! A job of one PE, started by nothing in particular.
 
-use super::Launcher;
+use super::launcher::{Launcher, Watch};
 use crate::Result;
 
 pub(super) struct Singleton;
@@ -14,7 +14,7 @@ impl Launcher for Singleton {
         1
     }
 
-    fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
+    fn allgather(&mut self, mine: &[u8], _: &mut dyn Watch) -> Result<Vec<Vec<u8>>> {
         Ok(vec![mine.to_vec()])
     }
 

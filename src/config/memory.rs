@@ -7,10 +7,7 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// Physical memory, capped by the limits of this process's control groups.
 pub(crate) fn usable_memory() -> usize {
-    // SAFETY: `sysconf` has no preconditions.
-    let [pages, page] =
-        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-    let physical = (pages.max(0) as usize).saturating_mul(page as usize);
+    let physical = crate::sys::host::physical_memory();
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let limit = cgroup_limit(&groups, |path| fs::read_to_string(path).ok());
     physical.min(limit.unwrap_or(usize::MAX))

@@ -1,39 +1,11 @@
 //! Divides the processors that the launcher may use among its PEs.
 
 use std::collections::BTreeMap;
-use std::{fs, mem};
+use std::fs;
 
-/// A set of processors for `sched_setaffinity`.
-#[derive(Clone, Copy)]
-pub(super) struct Share(libc::cpu_set_t);
-
-impl Share {
-    fn of(cpus: &[usize]) -> Self {
-        // SAFETY: all zeros is the empty set.
-        let mut set: libc::cpu_set_t = unsafe { mem::zeroed() };
-        for &cpu in cpus {
-            // SAFETY: `CPU_SET` indexes an array, with a bounds check.
-            unsafe { libc::CPU_SET(cpu, &mut set) };
-        }
-        Self(set)
-    }
-
-    /// Binds this process, if allowed. Safe to call between `fork` and `exec`.
-    pub(super) fn take(&self) {
-        // SAFETY: the size and the pointer describe the set.
-        unsafe { libc::sched_setaffinity(0, size_of_val(&self.0), &self.0) };
-    }
-}
-
-/// One share for each PE, or none if there are fewer processors than PEs.
-pub(super) fn shares(pes: usize) -> Vec<Share> {
-    let Share(mut allowed) = Share::of(&[]);
-    // SAFETY: the size and the pointer describe the set, which stays empty on failure.
-    unsafe { libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed) };
-    let cpus: Vec<_> = (0..libc::CPU_SETSIZE as usize)
-        // SAFETY: `CPU_ISSET` indexes an array, with a bounds check.
-        .filter(|&cpu| unsafe { libc::CPU_ISSET(cpu, &allowed) })
-        .collect();
+/// The processors of each PE, or nothing if there are fewer processors than PEs.
+pub(super) fn shares(pes: usize) -> Vec<Vec<usize>> {
+    let cpus = crate::sys::thread::affinity();
     if pes == 1 || pes > cpus.len() {
         return Vec::new();
     }
@@ -43,8 +15,7 @@ pub(super) fn shares(pes: usize) -> Vec<Share> {
         let first_thread = topology(cpu, "thread_siblings_list").unwrap_or(cpu);
         cores.entry((package, first_thread)).or_default().push(cpu);
     }
-    let shares = divide(cores.into_values().collect(), pes);
-    shares.iter().map(|cpus| Share::of(cpus)).collect()
+    divide(cores.into_values().collect(), pes)
 }
 
 /// The first number in one of the kernel's files about a processor.

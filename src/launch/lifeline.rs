@@ -6,21 +6,13 @@
 use std::os::fd::RawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use super::sys;
-
-/// From Linux's `fcntl.h`; the `libc` crate lacks it.
-const F_SETSIG: libc::c_int = 10;
+use crate::sys;
 
 /// Ties this process to the pipe `fd`, unless a wrapper has closed or replaced it.
 pub(crate) fn hold(fd: RawFd, inode: u64) {
     let found = std::fs::metadata(format!("/proc/self/fd/{fd}"));
     if found.is_ok_and(|file| file.file_type().is_fifo() && file.ino() == inode) {
-        let _ = sys::close_on_exec(fd, true);
-        // SAFETY: these requests take integers and touch no memory, and the pipe is ours alone.
-        unsafe {
-            libc::fcntl(fd, libc::F_SETOWN, libc::getpid());
-            libc::fcntl(fd, F_SETSIG, libc::SIGKILL);
-            libc::fcntl(fd, libc::F_SETFL, libc::O_ASYNC);
-        }
+        let _ = sys::fd::close_inherited_on_exec(fd);
+        sys::fd::kill_on_activity(fd);
     }
 }

@@ -3,16 +3,19 @@
 //! It has a thread of its own, so that a slow reader holds up the PEs that write and nothing else.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, IsTerminal, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, ErrorKind, IsTerminal, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::MetadataExt;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::sys;
+use super::ending::Ending;
+use crate::sys::fd;
+use crate::sys::signal::{self, Action};
 
 /// A longer line is passed on in pieces, which bounds the launcher's memory.
 const MAX_LINE: usize = 1 << 20;
+/// The most that Linux lets an ordinary user's pipe hold.
+const MAX_PIPE: u64 = 1 << 20;
 /// On a terminal, a line that stays unfinished for this long is shown: it may be a prompt.
 const PROMPT_DELAY: Duration = Duration::from_millis(250);
 
@@ -24,17 +27,18 @@ pub(super) struct Relay {
 
 impl Relay {
     /// `outputs` holds each PE's standard output and standard error.
-    pub(super) fn start(outputs: Vec<[File; 2]>, tag: bool) -> io::Result<Self> {
-        let mut sinks = vec![Sink::new(io::stdout())?, Sink::new(io::stderr())?];
+    pub(super) fn start(outputs: Vec<[Option<File>; 2]>, tag: bool) -> io::Result<Self> {
+        // A file that reaches `ulimit -f` is then an error like a full disk.
+        signal::set_action(libc::SIGXFSZ, Action::Ignore);
+        let mut sinks = vec![Sink::new(fd::stdout(), "standard output")?];
         // After `2>&1`, an unfinished line of one stream is in the other's way too.
-        let identity = |sink: &Sink| sink.file.metadata().map(|file| (file.dev(), file.ino()));
-        if identity(&sinks[0])? == identity(&sinks[1])? {
-            sinks.pop();
+        if !fd::is_same_file(fd::stdout(), fd::stderr()) {
+            sinks.push(Sink::new(fd::stderr(), "standard error")?);
         }
         let pipes = outputs.into_iter().flatten().enumerate();
         let sources = pipes.map(|(id, pipe)| Source {
             id,
-            pipe: Some(pipe),
+            pipe,
             tag: if tag {
                 format!("[PE {}] ", id / 2)
             } else {
@@ -49,15 +53,18 @@ impl Relay {
         Ok(Self { running, thread })
     }
 
-    /// Passes on what the PEs have left in their pipes.
-    pub(super) fn finish(self, message_follows: bool) {
+    /// Passes on what the PEs have left in their pipes. It fails if any output has been lost.
+    pub(super) fn finish(self, message_follows: bool) -> Result<(), Ending> {
         drop(self.running);
-        if let Ok([.., stderr]) = self.thread.join().as_deref_mut()
-            && message_follows
+        let mut sinks = self.thread.join().expect("the relay does not panic");
+        let loss = sinks.iter().find_map(Sink::loss);
+        if let [.., stderr] = &mut sinks[..]
+            && (message_follows || loss.is_some())
             && stderr.unfinished.is_some()
         {
             stderr.write(b"\n");
         }
+        loss.map_or(Ok(()), Err)
     }
 }
 
@@ -69,8 +76,8 @@ fn relay(mut sources: Vec<Source>, mut sinks: Vec<Sink>, stop: &PipeReader) -> V
             .iter()
             .map(|source| source.pipe.as_ref().map_or(-1, File::as_raw_fd));
         let fds = pipes.chain([stop.as_raw_fd()]);
-        let mut fds: Vec<_> = fds.map(|fd| sys::interest(fd, libc::POLLIN)).collect();
-        sys::poll(
+        let mut fds: Vec<_> = fds.map(|raw| fd::interest(raw, libc::POLLIN)).collect();
+        fd::poll(
             &mut fds,
             sources.iter().filter_map(|source| source.show_at).min(),
         );
@@ -119,18 +126,17 @@ impl Source {
         };
         self.pass_on(len, sink);
         // With the pipe closed, the PE meets the broken pipe that it would meet without us.
-        if fresh.is_empty() || sink.broken {
+        if fresh.is_empty() || sink.error.is_some() {
             self.pipe = None;
         }
     }
 
-    /// Reads only what is there now: a PE's child may keep the pipe open, and keep writing.
+    /// Reads no more than a pipe can hold: a PE's child may keep it open, and keep writing.
     fn drain(&mut self, sink: &mut Sink) {
-        if let Some(pipe) = self.pipe.take() {
-            let mut unread: libc::c_int = 0;
-            // SAFETY: `FIONREAD` writes one `int`.
-            unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut unread) };
-            let _ = pipe.take(unread as u64).read_to_end(&mut self.pending);
+        if let Some(pipe) = self.pipe.take()
+            && fd::set_nonblocking(&pipe).is_ok()
+        {
+            let _ = pipe.take(MAX_PIPE).read_to_end(&mut self.pending);
         }
         self.pass_on(self.pending.len(), sink);
     }
@@ -157,35 +163,36 @@ impl Source {
 struct Sink {
     /// A copy of the descriptor: the program that became the launcher may hold std's lock on it.
     file: File,
+    name: &'static str,
     is_terminal: bool,
     /// The source whose line has been begun and not ended.
     unfinished: Option<usize>,
-    broken: bool,
+    /// Nothing is written after the first error.
+    error: Option<io::Error>,
 }
 
 impl Sink {
-    fn new(stream: impl AsFd) -> io::Result<Self> {
+    fn new(stream: impl AsFd, name: &'static str) -> io::Result<Self> {
         let file = File::from(stream.as_fd().try_clone_to_owned()?);
         Ok(Self {
             is_terminal: file.is_terminal(),
             file,
             unfinished: None,
-            broken: false,
+            name,
+            error: None,
         })
     }
 
-    fn write(&mut self, mut text: &[u8]) {
-        while !text.is_empty() && !self.broken {
-            match self.file.write(text) {
-                Ok(count) => text = &text[count..],
-                Err(e) if matches!(e.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                    sys::poll(
-                        &mut [sys::interest(self.file.as_raw_fd(), libc::POLLOUT)],
-                        None,
-                    );
-                }
-                Err(_) => self.broken = true,
-            }
+    fn write(&mut self, text: &[u8]) {
+        if self.error.is_none() {
+            self.error = fd::write_all(&self.file, text).err();
         }
+    }
+
+    /// A reader that stops early, as `head` does, has lost nothing that it wanted.
+    fn loss(&self) -> Option<Ending> {
+        let error = self.error.as_ref()?;
+        let cause = format!("cannot write the job's {}: {error}", self.name);
+        (error.kind() != ErrorKind::BrokenPipe).then_some(Ending::new(1, cause))
     }
 }

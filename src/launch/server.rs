@@ -1,4 +1,8 @@
-//! The launcher's side of PMI-1: enough for symheap and MPICH, and an `allgather` of our own.
+//! The launcher's side of PMI-1: enough for symheap and MPICH, with these extensions.
+//!
+//! - `allgather` exchanges records in one round trip.
+//! - `absent`, from a PE that waits in a collective, asks which PEs have not entered it.
+//! - `finalize together=1` says that no PE depends on another any more, unless it sends `init` again.
 //!
 //! Nothing here blocks, so a PE that is stopped or confused cannot stall the launcher.
 
@@ -8,10 +12,9 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 
-use super::sys;
-use crate::boot::pmi::OWN_SPACE;
-use crate::boot::pmi::wire::{self, Message};
-use crate::boot::records;
+use super::records;
+use super::wire::{self, Message, OWN_SPACE};
+use crate::sys::fd;
 
 /// Room for the longest record as text.
 const MAX_REQUEST: usize = 2 * records::MAX_RECORD;
@@ -19,7 +22,10 @@ const MAX_REQUEST: usize = 2 * records::MAX_RECORD;
 /// What the supervisor needs to know of a PE.
 pub(super) enum Event {
     Joined,
-    Finished,
+    /// `together` says that every other PE is about to finish too.
+    Finished {
+        together: bool,
+    },
     Aborted(i32),
     HungUp,
     /// It sent this, which is not PMI-1 or is out of turn.
@@ -31,6 +37,8 @@ pub(super) struct Link {
     socket: Option<UnixStream>,
     /// The words that tell the PE where its lifeline is.
     lifeline: String,
+    /// The position of the PE's program on the command line.
+    app: usize,
     /// The start of a request.
     inbox: Vec<u8>,
     /// Replies, each with the number of its bytes already sent.
@@ -38,10 +46,11 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(socket: UnixStream, lifeline: String) -> Self {
+    pub(super) fn new(socket: UnixStream, lifeline: String, app: usize) -> Self {
         Self {
             socket: Some(socket),
             lifeline,
+            app,
             inbox: Vec::new(),
             outbox: VecDeque::new(),
         }
@@ -54,7 +63,7 @@ impl Link {
 
     fn flush(&mut self) {
         while let (Some(socket), Some((line, sent))) = (&self.socket, self.outbox.front_mut()) {
-            match sys::send(socket, &line.as_bytes()[*sent..]) {
+            match fd::send(socket, &line.as_bytes()[*sent..]) {
                 Ok(count) if *sent + count < line.len() => *sent += count,
                 Err(e) if e.kind() == ErrorKind::WouldBlock => return,
                 // A broken connection is noticed by the next read.
@@ -68,7 +77,7 @@ pub(super) struct Server {
     links: Vec<Link>,
     values: HashMap<String, String>,
     /// The command in which PEs are waiting for each other, and what each of them brought.
-    meeting: (&'static str, HashMap<usize, Vec<u8>>),
+    collective: (&'static str, HashMap<usize, Vec<u8>>),
 }
 
 impl Server {
@@ -81,7 +90,7 @@ impl Server {
         Self {
             links,
             values: HashMap::from([mapping]),
-            meeting: Default::default(),
+            collective: Default::default(),
         }
     }
 
@@ -93,7 +102,7 @@ impl Server {
             } else {
                 libc::POLLOUT
             };
-            sys::interest(link.socket.as_ref().map_or(-1, AsRawFd::as_raw_fd), events)
+            fd::interest(link.socket.as_ref().map_or(-1, AsRawFd::as_raw_fd), events)
         })
     }
 
@@ -141,7 +150,7 @@ impl Server {
                 format!("response_to_init pmi_version=1 pmi_subversion=1 rc={rc}")
             }
             "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024".into(),
-            "get_appnum" => "appnum appnum=0".into(),
+            "get_appnum" => format!("appnum appnum={}", self.links[pe].app),
             "get_universe_size" => format!("universe_size size={}", self.links.len()),
             "get_my_kvsname" => {
                 format!("my_kvsname kvsname={OWN_SPACE} {}", self.links[pe].lifeline)
@@ -155,10 +164,23 @@ impl Server {
                 Some(value) => format!("get_result rc=0 msg=success value={value}"),
                 None => "get_result rc=-1 msg=no_such_key value=unknown".into(),
             },
-            "barrier_in" => return self.meet(pe, "barrier", Vec::new()),
-            "allgather" => return self.meet(pe, "allgather", wire::decode(request.get("value")?)?),
+            "barrier_in" => return self.arrive(pe, "barrier", Vec::new()),
+            "allgather" => {
+                return self.arrive(pe, "allgather", wire::decode(request.get("value")?)?);
+            }
+            "absent" => {
+                let (_, arrived) = &self.collective;
+                // The collective's result is on its way, and is answer enough.
+                if !arrived.contains_key(&pe) {
+                    return Some(());
+                }
+                let absent = (0..self.links.len()).filter(|pe| !arrived.contains_key(pe));
+                let absent: Vec<_> = absent.map(|pe| pe.to_string()).collect();
+                format!("absent_result pes={}", absent.join(","))
+            }
             "finalize" => {
-                events.push(Event::Finished);
+                let together = request.get("together").is_some();
+                events.push(Event::Finished { together });
                 "finalize_ack".into()
             }
             "abort" => {
@@ -171,8 +193,8 @@ impl Server {
         Some(())
     }
 
-    fn meet(&mut self, pe: usize, command: &'static str, record: Vec<u8>) -> Option<()> {
-        let (current, arrived) = &mut self.meeting;
+    fn arrive(&mut self, pe: usize, command: &'static str, record: Vec<u8>) -> Option<()> {
+        let (current, arrived) = &mut self.collective;
         let in_turn = arrived.is_empty() || (*current == command && !arrived.contains_key(&pe));
         if !in_turn || record.len() > records::MAX_RECORD {
             return None;

@@ -5,21 +5,21 @@
 
 use std::ffi::{c_int, c_void};
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
-use std::{mem, ptr};
+use std::sync::OnceLock;
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
-use super::sys;
+use crate::sys::fd;
+use crate::sys::signal::{self, Action};
 
 const CAUGHT: [c_int; 7] = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 /// Set in a signal's byte if a key was pressed for it.
 const FROM_TERMINAL: u8 = 0x80;
 
 /// Where the handler writes. Set before the handler is installed, and never closed.
-static WRITER: AtomicI32 = AtomicI32::new(-1);
+static WRITER: OnceLock<UnixStream> = OnceLock::new();
 
 pub(super) struct Signals {
     reader: UnixStream,
@@ -37,22 +37,15 @@ impl Signals {
         let (reader, writer) = UnixStream::pair()?;
         reader.set_nonblocking(true)?;
         writer.set_nonblocking(true)?;
-        WRITER.store(writer.into_raw_fd(), Relaxed);
-        set_action(libc::SIGPIPE, libc::SIG_IGN);
-        let mut caught = Vec::new();
-        for signal in CAUGHT {
-            // What `nohup` ignores stays ignored, here and in the PEs.
-            if set_action(signal, note as *const () as _) == libc::SIG_IGN && signal != SIGCHLD {
-                set_action(signal, libc::SIG_IGN);
-            } else {
-                caught.push(signal);
-            }
+        WRITER.set(writer).expect("a process runs one job");
+        signal::set_action(libc::SIGPIPE, Action::Ignore);
+        // What `nohup` ignores stays ignored, here and in the PEs.
+        let mut caught = CAUGHT.to_vec();
+        caught.retain(|&number| number == SIGCHLD || !signal::is_ignored(number));
+        for &number in &caught {
+            signal::set_action(number, Action::Call(record));
         }
-        // SAFETY: all zeros is the empty set, and `none` outlives the call.
-        unsafe {
-            let none = mem::zeroed();
-            libc::pthread_sigmask(libc::SIG_SETMASK, &none, ptr::null_mut());
-        }
+        signal::unblock_all();
         Ok(Self { reader, caught })
     }
 
@@ -74,46 +67,16 @@ impl Signals {
 
 impl Drop for Signals {
     fn drop(&mut self) {
-        for &signal in &self.caught {
-            set_action(signal, libc::SIG_DFL);
+        for &number in &self.caught {
+            signal::set_action(number, Action::Default);
         }
     }
 }
 
-/// Returns the previous action.
-fn set_action(signal: c_int, handler: libc::sighandler_t) -> libc::sighandler_t {
-    // SAFETY: all zeros is a valid `sigaction`, with an empty mask.
-    let [mut new, mut old]: [libc::sigaction; 2] = unsafe { mem::zeroed() };
-    new.sa_sigaction = handler;
-    new.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_NOCLDSTOP;
-    // SAFETY: `handler` is a standard action or `note`, which is async-signal-safe.
-    let code = unsafe { libc::sigaction(signal, &new, &mut old) };
-    sys::check(code).expect("these signals can be caught");
-    old.sa_sigaction
-}
-
-extern "C" fn note(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
-    // SAFETY: with `SA_SIGINFO` the kernel passes a valid `info`.
-    let typed = matches!(signal, SIGINT | SIGQUIT) && unsafe { (*info).si_code } == libc::SI_KERNEL;
-    let byte = signal as u8 | if typed { FROM_TERMINAL } else { 0 };
-    // SAFETY: `write` reads one byte, and `errno` is this thread's own.
-    unsafe {
-        let errno = *libc::__errno_location();
-        libc::write(WRITER.load(Relaxed), (&raw const byte).cast(), 1);
-        *libc::__errno_location() = errno;
+extern "C" fn record(number: c_int, info: &libc::siginfo_t, _context: *mut c_void) {
+    let typed = matches!(number, SIGINT | SIGQUIT) && info.si_code == libc::SI_KERNEL;
+    let byte = number as u8 | if typed { FROM_TERMINAL } else { 0 };
+    if let Some(writer) = WRITER.get() {
+        signal::keeping_errno(|| _ = fd::send(writer, &[byte]));
     }
-}
-
-/// A signal's usual name, such as `SIGKILL`.
-pub(super) fn name(signal: c_int) -> String {
-    macro_rules! names {
-        ($($name:ident)*) => {
-            match signal {
-                $(libc::$name => stringify!($name).into(),)*
-                _ => format!("signal {signal}"),
-            }
-        };
-    }
-    names!(SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV
-           SIGUSR2 SIGPIPE SIGALRM SIGTERM SIGXCPU SIGXFSZ SIGSYS)
 }

@@ -1,15 +1,13 @@
-//! File descriptors: waiting on them, writing to them, handing them on, and the limit on them.
+//! File descriptors: waiting on them, writing to them, and handing them on.
 
 use std::ffi::{CStr, c_int, c_short};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use rustix::io::{FdFlags, retry_on_intr};
-use rustix::process::{Resource, Rlimit};
 
-#[allow(unused_imports)]
 pub(crate) use rustix::stdio::{stderr, stdout};
 
 /// Turns a return value of -1 into the error in `errno`.
@@ -114,11 +112,10 @@ pub(crate) fn replace_inherited(fd: RawFd, target: impl AsFd) -> io::Result<()> 
     check(unsafe { libc::dup3(target.as_fd().as_raw_fd(), fd, libc::O_CLOEXEC) }).map(drop)
 }
 
-/// Has the kernel send this process SIGKILL when anything happens to the reading end of a pipe.
-pub(crate) fn kill_on_activity(pipe: impl AsFd) {
+/// Has the kernel send this process SIGKILL when anything happens to the pipe that it reads as `fd`.
+pub(crate) fn kill_on_activity(fd: RawFd) {
     /// From Linux's `fcntl.h`; the `libc` crate lacks it.
     const F_SETSIG: c_int = 10;
-    let fd = pipe.as_fd().as_raw_fd();
     // SAFETY: these requests take integers and touch no memory.
     unsafe {
         libc::fcntl(fd, libc::F_SETOWN, std::process::id());
@@ -127,13 +124,45 @@ pub(crate) fn kill_on_activity(pipe: impl AsFd) {
     }
 }
 
-/// Raises the limit on open files to `wanted`, or returns the hard limit that forbids it.
-pub(crate) fn allow_open_files(wanted: u64) -> Result<(), u64> {
-    let limit = rustix::process::getrlimit(Resource::Nofile);
-    let raised = Rlimit {
-        current: limit.current.map(|current| current.max(wanted)),
-        ..limit
-    };
-    rustix::process::setrlimit(Resource::Nofile, raised)
-        .map_err(|_| limit.maximum.unwrap_or(u64::MAX))
+/// Opens `/dev/null` in the place of each standard stream that is closed. Otherwise the next file
+/// to be opened would get that number, and with it whatever the program prints.
+pub(crate) fn fill_standard_streams() {
+    use rustix::fs::{Mode, OFlags};
+    while let Ok(null) = rustix::fs::open(c"/dev/null", OFlags::RDWR, Mode::empty())
+        && null.as_raw_fd() <= libc::STDERR_FILENO
+    {
+        let _ = null.into_raw_fd();
+    }
+}
+
+/// Keeps the inherited number `fd` from the programs that this process executes.
+pub(crate) fn close_inherited_on_exec(fd: RawFd) -> io::Result<()> {
+    // SAFETY: `F_SETFD` takes an integer and touches no memory.
+    check(unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) }).map(drop)
+}
+
+pub(crate) fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {
+    Ok(rustix::io::ioctl_fionbio(fd, true)?)
+}
+
+/// The reading and the writing end of a new terminal that passes output on unchanged, and has the
+/// size of `model`. It does not become the controlling terminal.
+pub(crate) fn pseudo_terminal(model: impl AsFd) -> io::Result<(OwnedFd, OwnedFd)> {
+    use rustix::pty::{self, OpenptFlags};
+    use rustix::termios::{self, OptionalActions, OutputModes};
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let reader = pty::openpt(flags)?;
+    pty::unlockpt(&reader)?;
+    let writer = pty::ioctl_tiocgptpeer(&reader, flags)?;
+    let mut settings = termios::tcgetattr(&writer)?;
+    settings.output_modes.remove(OutputModes::OPOST);
+    termios::tcsetattr(&writer, OptionalActions::Now, &settings)?;
+    termios::tcsetwinsize(&writer, termios::tcgetwinsize(model)?)?;
+    Ok((reader, writer))
+}
+
+/// Whether two descriptors lead to the same file, pipe or terminal.
+pub(crate) fn is_same_file(a: impl AsFd, b: impl AsFd) -> bool {
+    let identity = |fd| rustix::fs::fstat(fd).map(|file| (file.st_dev, file.st_ino));
+    identity(a.as_fd()).is_ok_and(|a| Ok(a) == identity(b.as_fd()))
 }

@@ -8,6 +8,7 @@ pub(crate) mod fd;
 pub(crate) mod futex;
 pub(crate) mod host;
 pub(crate) mod library;
+pub(crate) mod open_files;
 pub(crate) mod process;
 pub(crate) mod signal;
 pub(crate) mod thread;

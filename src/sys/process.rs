@@ -24,9 +24,48 @@ pub(crate) fn exists(id: u32) -> bool {
         return false;
     }
     // A process whose first thread has ended shows as a zombie too, but has further threads.
-    let status = std::fs::read(format!("/proc/{id}/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
+    let status = proc_file(id, "status");
     !(status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n"))
+}
+
+/// A file of a process in `/proc`, or nothing if it cannot be read.
+fn proc_file(id: u32, name: &str) -> String {
+    let bytes = std::fs::read(format!("/proc/{id}/{name}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// The status of a process that has failed and cannot be reaped yet. The kernel closes a process's
+/// connections first, and may then take seconds to free its memory.
+pub(crate) fn pending_failure(id: u32) -> Option<ExitStatus> {
+    const PF_EXITING: i64 = 4;
+    let stat = proc_file(id, "stat");
+    // proc_pid_stat(5) numbers the fields. The second is a name in brackets, which may hold anything.
+    let (_, fields) = stat.rsplit_once(") ")?;
+    let field = |number: usize| {
+        fields
+            .split_whitespace()
+            .nth(number - 3)?
+            .parse::<i64>()
+            .ok()
+    };
+    let (flags, status) = (field(9)?, field(52)?);
+    (flags & PF_EXITING != 0 && status != 0).then(|| ExitStatus::from_raw(status as i32))
+}
+
+/// Whether a process has a handler for `signal`.
+pub(crate) fn handles(id: u32, signal: c_int) -> bool {
+    let status = proc_file(id, "status");
+    let mask = status
+        .lines()
+        .find_map(|line| line.strip_prefix("SigCgt:\t"));
+    mask.and_then(|mask| u64::from_str_radix(mask, 16).ok())
+        .is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+}
+
+/// The processes that a process's first thread has started and not yet reaped.
+pub(crate) fn children(id: u32) -> Vec<u32> {
+    let list = proc_file(id, &format!("task/{id}/children"));
+    list.split_whitespace().flat_map(str::parse).collect()
 }
 
 /// Has `exit` call `handler` with the status, before the handlers that were registered earlier.
@@ -76,9 +115,9 @@ pub(crate) fn prepare_child(command: &mut Command, keep: Vec<OwnedFd>, cpus: Opt
     unsafe { command.pre_exec(prepare) };
 }
 
-/// Signals a child that has not been reaped.
-pub(crate) fn kill(child: u32, signal: c_int) {
-    if let (Some(pid), Some(signal)) = (pid(child), Signal::from_named_raw(signal)) {
+/// Signals a process that has not been reaped.
+pub(crate) fn kill(id: u32, signal: c_int) {
+    if let (Some(pid), Some(signal)) = (pid(id), Signal::from_named_raw(signal)) {
         let _ = process::kill_process(pid, signal);
     }
 }

@@ -1,6 +1,7 @@
 //! Signals' actions and masks.
 
 use std::ffi::{c_int, c_void};
+use std::time::Duration;
 use std::{mem, ptr};
 
 /// It may interrupt anything, so it must neither lock nor allocate.
@@ -97,14 +98,22 @@ pub(crate) fn unblock_all() {
     swap_mask(Mask::UnblockAll);
 }
 
-/// Has `handler` called after `seconds`, in place of any alarm that the program has set.
+/// Has `handler` called after every `period`, in place of any alarm that the program has set.
 ///
 /// It works inside any signal handler, that of `SIGALRM` included.
-pub(crate) fn set_alarm(seconds: u32, handler: Handler) {
-    // SAFETY: `alarm` has no preconditions.
-    unsafe { libc::alarm(seconds) };
+pub(crate) fn set_alarm(period: Duration, handler: Handler) {
     // Ignoring the signal discards one that is pending from an earlier alarm.
     set_action(libc::SIGALRM, Action::Ignore);
+    let period = libc::timeval {
+        tv_sec: period.as_secs() as _,
+        tv_usec: period.subsec_micros().into(),
+    };
+    let timer = libc::itimerval {
+        it_interval: period,
+        it_value: period,
+    };
+    // SAFETY: `timer` outlives the call, and the earlier one is not asked for.
+    unsafe { libc::setitimer(libc::ITIMER_REAL, &timer, ptr::null_mut()) };
     set_action(libc::SIGALRM, Action::Call(handler));
     swap_mask(Mask::Unblock(libc::SIGALRM));
 }

@@ -4,8 +4,9 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::{self, Command};
 use std::{env, thread};
 
-use super::ledger::{self, Ledger, Mark};
-use super::{Expect, Job, Outcome};
+use super::history::{self, HistoryFile, Mark};
+use super::job::{Expect, Job};
+use super::outcome::Outcome;
 use crate::World;
 
 impl Job {
@@ -39,28 +40,28 @@ impl Job {
 
     #[track_caller]
     fn body(&self, body: impl FnOnce(&World), expect: Expect) -> Vec<Outcome> {
-        if let Some(outcomes) = ledger::replay() {
+        if let Some(outcomes) = history::replay() {
             return outcomes;
         }
-        if ledger::in_pe() {
+        if history::in_pe() {
             be_pe(body);
         }
-        let (entry, mut outcomes) = (ledger::Entry::default(), Vec::new());
+        let (entry, mut outcomes) = (history::Entry::default(), Vec::new());
         for (pes, layout) in self.combinations() {
-            let ledger = Ledger::new().expect("cannot create a file in memory");
+            let file = HistoryFile::new().expect("cannot create a file in memory");
             let mut command = this_test();
-            command.env(ledger::VARIABLE, ledger.path());
+            command.env(history::VARIABLE, file.path());
             let mut outcome = self.run_once(command, pes, layout);
             outcome.output = without_banners(&outcome.output);
             expect.check(&outcome);
             assert!(
-                ledger.has(Mark::ReachedJob),
+                file.has(Mark::ReachedJob),
                 "the PEs never reached the job; run it from the test's own thread, on a path that \
                  every process takes: {outcome}"
             );
             let may_fail_early = expect == Expect::Anything && !outcome.status.success();
             assert!(
-                may_fail_early || ledger.has(Mark::EnteredBody),
+                may_fail_early || file.has(Mark::EnteredBody),
                 "the job's body never ran (`Job::outcomes` allows a failing start-up): {outcome}"
             );
             outcomes.push(outcome);
@@ -92,13 +93,13 @@ fn this_test() -> Command {
 }
 
 fn be_pe(body: impl FnOnce(&World)) -> ! {
-    ledger::leave(Mark::ReachedJob);
+    history::leave(Mark::ReachedJob);
     // The first process becomes the launcher here, and its copies come back as PEs.
     let world = crate::init().unwrap_or_else(|error| {
         eprintln!("Error: {error}");
         process::exit(1)
     });
-    ledger::leave(Mark::EnteredBody);
+    history::leave(Mark::EnteredBody);
     if panic::catch_unwind(AssertUnwindSafe(|| body(&world))).is_err() {
         process::exit(101);
     }

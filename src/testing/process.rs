@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::launch::sys;
+use crate::sys::process;
 
 pub(super) struct Ended {
     pub status: ExitStatus,
@@ -23,9 +23,7 @@ pub(super) fn run(mut command: Command, limit: Duration) -> io::Result<Ended> {
         .stdout(writer.try_clone()?)
         .stderr(writer)
         .process_group(0);
-    let test = std::process::id();
-    // SAFETY: `die_with` makes system calls only: it neither allocates nor locks.
-    unsafe { command.pre_exec(move || sys::die_with(test)) };
+    process::prepare_child(&mut command, Vec::new(), None);
     let start = Instant::now();
     let mut child = command.spawn()?;
     // It holds the pipe's writing ends.
@@ -36,14 +34,14 @@ pub(super) fn run(mut command: Command, limit: Duration) -> io::Result<Ended> {
     let collector = thread::spawn(move || {
         let mut bytes = Vec::new();
         let result = reader.read_to_end(&mut bytes);
-        wait_without_reaping(pid);
+        process::wait_without_reaping(pid);
         drop(running);
         result.map(|_| bytes)
     });
     let timed_out = ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout);
     let elapsed = start.elapsed();
     // Also after a success: what a job leaves running must not outlive the test.
-    sys::kill(-(pid as libc::pid_t), libc::SIGKILL);
+    process::kill_group(pid);
     let bytes = collector.join().expect("the collector does not panic")?;
     let output = String::from_utf8_lossy(&bytes).into_owned();
     Ok(Ended {
@@ -52,14 +50,4 @@ pub(super) fn run(mut command: Command, limit: Duration) -> io::Result<Ended> {
         elapsed,
         timed_out,
     })
-}
-
-/// An unreaped child keeps its number, so its group can still be signalled safely.
-fn wait_without_reaping(pid: u32) {
-    let mut info = std::mem::MaybeUninit::uninit();
-    let flags = libc::WEXITED | libc::WNOWAIT;
-    // SAFETY: `info` is valid for writing.
-    while sys::check(unsafe { libc::waitid(libc::P_PID, pid, info.as_mut_ptr(), flags) })
-        .is_err_and(|e| e.kind() == io::ErrorKind::Interrupted)
-    {}
 }

@@ -1,6 +1,6 @@
 //! `symheap info`: what a job would find on this host.
 
-use crate::{Outcome, show};
+use crate::command::{Outcome, show};
 use lexopt::prelude::*;
 use std::ffi::OsString;
 use symheap::__private::{info, parse_pes};

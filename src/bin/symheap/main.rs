@@ -1,6 +1,7 @@
 //! The `symheap` command: picks a subcommand.
 
 mod bench;
+mod command;
 mod info;
 mod run;
 mod soak;
@@ -10,8 +11,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-/// A subcommand's exit status, or what is wrong with its arguments or settings.
-type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
+use command::{Outcome, show, show_version};
 
 /// Name, summary, and the function that takes the arguments after the name.
 type Subcommand = (&'static str, &'static str, fn(Vec<OsString>) -> Outcome);
@@ -39,7 +39,7 @@ fn main() -> ExitCode {
     let mut args = std::env::args_os();
     let invoked_as = args.next().unwrap_or_default();
     let outcome = if Path::new(&invoked_as).ends_with("oshrun") {
-        run::main(args.collect())
+        run::oshrun(args.collect())
     } else {
         dispatch(args.next(), args.collect())
     };
@@ -67,16 +67,4 @@ fn usage() -> String {
         text += &format!("  {name:<7}{summary}\n");
     }
     text + "\n`symheap COMMAND --help` describes a command; `symheap --version` prints the version."
-}
-
-/// Prints a text that was asked for. A reader that stops early, as `head` does, is no error.
-fn show(text: &str) -> Outcome {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
-}
-
-fn show_version() -> Outcome {
-    show(concat!("symheap ", env!("CARGO_PKG_VERSION")))
 }

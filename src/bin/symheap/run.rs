@@ -5,15 +5,16 @@ use std::ffi::OsString;
 use lexopt::prelude::*;
 use symheap::__private::{Launch, MAX_PES, parse_pes};
 
-use crate::{Outcome, show, show_version};
+use crate::command::{Failure, Outcome, show, show_version};
 
 fn help() -> String {
     format!(
         "\
 Usage: symheap run -n N [OPTIONS] PROGRAM [ARGS]
-       oshrun -np N [OPTIONS] PROGRAM [ARGS]
+       oshrun -np N [OPTIONS] PROGRAM [ARGS] [: -np N PROGRAM [ARGS]]...
 
 Starts N copies of PROGRAM on this host, as the PEs of one job. PE 0 reads standard input.
+Under the name oshrun, each `: -np N` starts another program as the next N PEs.
 The exit status is that of the first PE to fail. For several hosts use srun or mpiexec.
 
 Options:
@@ -26,6 +27,42 @@ Options:
 }
 
 pub fn main(args: Vec<OsString>) -> Outcome {
+    run(&[&args])
+}
+
+/// As [`main`], but `: -np` or `: -n` begins another program, as it does for `mpiexec`.
+pub fn oshrun(args: Vec<OsString>) -> Outcome {
+    let (mut parts, mut rest) = (Vec::new(), &args[..]);
+    let separates = |pair: &[OsString]| pair[0] == ":" && (pair[1] == "-np" || pair[1] == "-n");
+    while let Some(at) = rest.windows(2).position(separates) {
+        parts.push(&rest[..at]);
+        rest = &rest[at + 1..];
+    }
+    parts.push(rest);
+    run(&parts)
+}
+
+/// Each part is a program with its options and arguments.
+fn run(parts: &[&[OsString]]) -> Outcome {
+    let mut job = None;
+    for part in parts {
+        match read(part, &mut job)? {
+            Request::Run => {}
+            Request::Help => return show(&help()),
+            Request::Version => return show_version(),
+        }
+    }
+    Ok(job.expect("each part has added a program").run()?.into())
+}
+
+enum Request {
+    Run,
+    Help,
+    Version,
+}
+
+/// Adds one part's program to `job`. Its options other than `-n` apply to the whole job.
+fn read(args: &[OsString], job: &mut Option<Launch>) -> Result<Request, Failure> {
     let (mut pes, mut tag_output, mut bind) = (None, false, true);
     let mut parser = lexopt::Parser::from_args(args);
     let program = loop {
@@ -45,8 +82,8 @@ pub fn main(args: Vec<OsString>) -> Outcome {
             Short('n') | Long("np") => pes = Some(parse_pes("-n", &parser.value()?)?),
             Long("tag-output") => tag_output = true,
             Long("no-bind") => bind = false,
-            Short('h') | Long("help") => return show(&help()),
-            Short('V') | Long("version") => return show_version(),
+            Short('h') | Long("help") => return Ok(Request::Help),
+            Short('V') | Long("version") => return Ok(Request::Version),
             Value(program) => break program,
             other => return Err(format!("{}; see `symheap run --help`", other.unexpected()).into()),
         }
@@ -56,8 +93,11 @@ pub fn main(args: Vec<OsString>) -> Outcome {
         .into_iter()
         .chain(parser.raw_args()?)
         .collect();
-    let mut launch = Launch::new(pes, program, argv)?;
+    let launch = match job {
+        Some(launch) => launch.add(pes, program, argv).map(|()| launch)?,
+        None => job.insert(Launch::new(pes, program, argv)?),
+    };
     launch.tag_output |= tag_output;
     launch.bind &= bind;
-    Ok(launch.run()?.into())
+    Ok(Request::Run)
 }

@@ -6,15 +6,17 @@ use std::env;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::abort_on_exit;
 use super::connection::Connection;
-use super::wire::{self, Message};
-use super::{OWN_SPACE, last_word};
+use super::finalize_on_exit::FinalizeOnExit;
+use crate::boot::launcher::{Launcher, Watch};
 use crate::boot::mpi_library::{Mpich, mpich};
 use crate::boot::store::{self, Store};
-use crate::boot::{Launcher, records};
 use crate::error::{Error, Result, error};
-use crate::launch::lifeline;
+use crate::launch::wire::{self, Message, OWN_SPACE};
+use crate::launch::{lifeline, records};
 
+const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
 /// How long a server may take over the first request, which waits for no other PE.
 const GREETING_LIMIT: Duration = Duration::from_secs(60);
 
@@ -28,6 +30,8 @@ pub(in crate::boot) struct Client {
     piece_len: usize,
     /// Allgathers so far.
     round: u32,
+    /// Present while this PE is suspended under another launcher than ours.
+    finalize_on_exit: Option<FinalizeOnExit>,
 }
 
 impl Client {
@@ -55,7 +59,7 @@ impl Client {
         }
         let client = Self::greet(connection, rank, size)?;
         if client.space != OWN_SPACE {
-            last_word::arm(client.connection.spare()?);
+            abort_on_exit::install(client.connection.spare()?);
         }
         Ok(Some(client))
     }
@@ -71,10 +75,7 @@ impl Client {
             }
             connection.receive(expected)
         };
-        call(
-            "cmd=init pmi_version=1 pmi_subversion=1",
-            "response_to_init",
-        )?;
+        call(INIT, "response_to_init")?;
         let reply = call("cmd=get_my_kvsname", "my_kvsname")?;
         let space: String = field(&reply, "kvsname")?;
         let mut piece_len = 0;
@@ -96,6 +97,7 @@ impl Client {
             space,
             piece_len,
             round: 0,
+            finalize_on_exit: None,
         })
     }
 }
@@ -137,9 +139,9 @@ impl Store for Client {
         }
     }
 
-    fn barrier(&mut self) -> Result<()> {
+    fn barrier(&mut self, watch: &mut dyn Watch) -> Result<()> {
         self.connection
-            .call("cmd=barrier_in", "barrier_out")
+            .call_together("cmd=barrier_in", "barrier_out", true, watch)
             .map(drop)
     }
 }
@@ -153,21 +155,49 @@ impl Launcher for Client {
         self.size
     }
 
-    fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
+    fn allgather(&mut self, mine: &[u8], watch: &mut dyn Watch) -> Result<Vec<Vec<u8>>> {
         if self.space != OWN_SPACE {
             self.round += 1;
             let (place, round) = ((self.rank, self.size), self.round);
-            return store::allgather(self, place, round, mine);
+            return store::allgather(self, place, round, mine, watch);
         }
         let request = format!("cmd=allgather value={}", wire::encode(mine));
-        let reply = self.connection.call(&request, "allgather_result")?;
+        let reply = self
+            .connection
+            .call_together(&request, "allgather_result", false, watch)?;
         let packed = reply.get("value").and_then(wire::decode);
         let all = packed.and_then(|packed| records::unpack(&packed, self.size));
         all.ok_or_else(|| store::garbled(self.size))
     }
 
+    fn suspend(&mut self) {
+        if self.space == OWN_SPACE {
+            // The thread that shares the connection holds this back while MPI is running.
+            let _ = self
+                .connection
+                .call("cmd=finalize together=1", "finalize_ack");
+        } else if matches!(mpich(), Mpich::Absent | Mpich::Finalized) {
+            abort_on_exit::set_armed(false);
+            self.finalize_on_exit = self
+                .connection
+                .copy_socket()
+                .and_then(FinalizeOnExit::arm)
+                .ok();
+        }
+    }
+
+    fn resume(&mut self) -> Result<()> {
+        if self.space == OWN_SPACE {
+            self.connection.call(INIT, "response_to_init")?;
+        }
+        self.finalize_on_exit = None;
+        abort_on_exit::set_armed(true);
+        Ok(())
+    }
+
     fn finish(&mut self) {
-        last_word::disarm();
+        self.finalize_on_exit = None;
+        abort_on_exit::set_armed(false);
         // A launcher that is gone has no use for the news.
         let _ = self.connection.call("cmd=finalize", "finalize_ack");
     }
@@ -229,6 +259,14 @@ mod tests {
 
     use super::*;
 
+    struct Patient;
+
+    impl Watch for Patient {
+        fn check(&mut self, _: &mut dyn FnMut() -> Vec<usize>) -> Result<()> {
+            Ok(())
+        }
+    }
+
     fn greet(socket: UnixStream, rank: usize, size: usize) -> Result<Client> {
         Client::greet(Connection::inherit(socket.as_raw_fd())?, rank, size)
     }
@@ -281,8 +319,11 @@ mod tests {
                 let ((ours, theirs), expected) = (UnixStream::pair().unwrap(), &expected);
                 scope.spawn(move || {
                     let mut client = greet(ours, pe, PES).unwrap();
-                    assert_eq!(&client.allgather(&expected[pe]).unwrap(), expected);
-                    assert_eq!(client.allgather(&[1]).unwrap(), [[1]; PES]);
+                    assert_eq!(
+                        &client.allgather(&expected[pe], &mut Patient).unwrap(),
+                        expected
+                    );
+                    assert_eq!(client.allgather(&[1], &mut Patient).unwrap(), [[1]; PES]);
                 });
                 scope.spawn(|| serve(theirs, &values, &all))
             });

@@ -1,18 +1,18 @@
 //! A client's socket to a PMI-1 server: one request, then one reply.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
 use super::sharing;
-use super::wire::{self, Message};
-use crate::boot::let_output_drain;
+use crate::boot::launcher::{WATCH_PERIOD, Watch, let_output_drain};
 use crate::boot::mpi_library::{Mpich, mpich};
 use crate::error::{Result, error};
-use crate::launch::sys;
+use crate::launch::wire::{self, Message};
+use crate::sys;
 
 /// Room for the records of the largest job that `symheap run` starts.
 const MAX_REPLY: u64 = 128 << 20;
@@ -33,10 +33,7 @@ impl Connection {
 
     /// Uses a copy of `fd`, and leaves that number to an MPI library.
     pub(super) fn inherit(fd: RawFd) -> Result<Self> {
-        // SAFETY: duplicating a descriptor, open or not, touches no memory.
-        let copy = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) };
-        // SAFETY: a successful `F_DUPFD_CLOEXEC` returns a descriptor that nothing else owns.
-        let file = (copy >= 0).then(|| unsafe { File::from_raw_fd(copy) });
+        let file = sys::fd::copy_inherited(fd).ok().map(File::from);
         let is_socket = |file: &File| file.metadata().is_ok_and(|m| m.file_type().is_socket());
         let Some(socket) = file.filter(is_socket) else {
             return Err(error!(
@@ -46,7 +43,7 @@ impl Connection {
             ));
         };
         let adopt = || {
-            sys::close_on_exec(fd, true)?;
+            sys::fd::close_inherited_on_exec(fd)?;
             let mpi = mpich();
             if mpi == Mpich::Absent {
                 return Ok(Self::new(socket, None));
@@ -70,7 +67,7 @@ impl Connection {
     }
 
     pub(super) fn send(&mut self, request: &str) -> Result<()> {
-        sys::send_all(self.socket.get_ref(), format!("{request}\n").as_bytes()).map_err(lost)
+        sys::fd::send_all(self.socket.get_ref(), format!("{request}\n").as_bytes()).map_err(lost)
     }
 
     /// The socket on which a request is on its way even if the process exits at once.
@@ -80,16 +77,24 @@ impl Connection {
 
     /// A second handle, good for [`Self::abort`] only.
     pub(super) fn spare(&self) -> Result<Self> {
-        Ok(Self::new(self.server().try_clone().map_err(lost)?, None))
+        Ok(Self::new(self.copy_socket().map_err(lost)?, None))
+    }
+
+    pub(super) fn copy_socket(&self) -> io::Result<OwnedFd> {
+        self.server().try_clone().map(OwnedFd::from)
     }
 
     /// Asks for the job to end. A `foreign` server is one that is not `symheap run`.
-    pub(super) fn abort(&mut self, status: i32, foreign: bool) {
+    ///
+    /// It neither locks nor allocates, so a signal handler may call it.
+    pub(super) fn abort(&self, status: i32, foreign: bool) {
         if foreign {
             let_output_drain();
         }
-        let request = format!("cmd=abort exitcode={status}\n");
-        if sys::send_all(self.server(), request.as_bytes()).is_ok() && foreign {
+        let mut request = io::Cursor::new([0; 32]);
+        let _ = writeln!(request, "cmd=abort exitcode={status}");
+        let request = &request.get_ref()[..request.position() as usize];
+        if sys::fd::send_all(self.server(), request).is_ok() && foreign {
             // Were our exit seen first, it would count as a crash, with another status.
             self.stirs_within(Duration::from_secs(1));
         }
@@ -121,13 +126,47 @@ impl Connection {
         self.receive(expected)
     }
 
-    /// Whether the server speaks or hangs up within `limit`.
+    /// As [`Self::call`], for a request that is answered once every PE has made it.
+    pub(super) fn call_together(
+        &mut self,
+        request: &str,
+        expected: &str,
+        foreign: bool,
+        watch: &mut dyn Watch,
+    ) -> Result<Message> {
+        self.send(request)?;
+        while !self.stirs_within(WATCH_PERIOD) {
+            let mut absent = || {
+                (!foreign)
+                    .then(|| self.absent())
+                    .flatten()
+                    .unwrap_or_default()
+            };
+            watch.check(&mut absent)?;
+        }
+        self.receive(expected)
+    }
+
+    /// Asks `symheap run` which PEs this one is waiting for. The awaited reply may come instead.
+    fn absent(&mut self) -> Option<Vec<usize>> {
+        self.send("cmd=absent").ok()?;
+        if !self.stirs_within(Duration::from_secs(60))
+            || !self.socket.fill_buf().ok()?.starts_with(b"cmd=absent")
+        {
+            return None;
+        }
+        let reply = self.receive("absent_result").ok()?;
+        reply
+            .get("pes")?
+            .split(',')
+            .map(|pe| pe.parse().ok())
+            .collect()
+    }
+
+    /// Whether the server has spoken, or speaks or hangs up within `limit`.
     pub(super) fn stirs_within(&self, limit: Duration) -> bool {
-        let mut fds = [sys::interest(
-            self.socket.get_ref().as_raw_fd(),
-            libc::POLLIN,
-        )];
-        sys::poll(&mut fds, Some(std::time::Instant::now() + limit))
+        !self.socket.buffer().is_empty()
+            || sys::fd::poll_readable(&[self.socket.get_ref().as_raw_fd()], limit)
     }
 }
 

@@ -1,12 +1,9 @@
-//! The PMI-1 wire protocol, which MPICH's Hydra, Slurm and `symheap run` serve.
+//! A PE's side of the PMI-1 wire protocol, which MPICH's Hydra, Slurm and `symheap run` serve.
 
+mod abort_on_exit;
 mod client;
 mod connection;
-mod last_word;
+mod finalize_on_exit;
 mod sharing;
-pub(crate) mod wire;
 
 pub(super) use client::Client;
-
-/// The name of the key-value space by which a client knows `symheap run` and its extensions.
-pub(crate) const OWN_SPACE: &str = "symheap_run";

@@ -10,7 +10,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 
-use crate::launch::sys;
+use crate::sys::fd::{interest, poll, replace_inherited, send_all};
 
 struct User {
     /// `None` once the library has closed its end.
@@ -25,8 +25,7 @@ struct User {
 pub(super) fn interpose(server: File, fd: RawFd, mpi_is_running: bool) -> io::Result<UnixStream> {
     let (ours, from_us) = UnixStream::pair()?;
     let (theirs, from_mpi) = UnixStream::pair()?;
-    // SAFETY: `fd` is open, and its user is MPI, which finds the same protocol there as before.
-    sys::check(unsafe { libc::dup3(theirs.as_raw_fd(), fd, libc::O_CLOEXEC) })?;
+    replace_inherited(fd, theirs)?;
     let user = |socket, active| User {
         socket: Some(socket),
         inbox: Vec::new(),
@@ -46,12 +45,12 @@ fn relay(mut server: File, mut users: [User; 2]) -> io::Result<()> {
         let [ours, theirs] = users
             .each_ref()
             .map(|user| user.socket.as_ref().map_or(-1, AsRawFd::as_raw_fd));
-        let mut fds = [ours, theirs, server.as_raw_fd()].map(|fd| sys::interest(fd, libc::POLLIN));
-        sys::poll(&mut fds, None);
+        let mut fds = [ours, theirs, server.as_raw_fd()].map(|fd| interest(fd, libc::POLLIN));
+        poll(&mut fds, None);
         if fds[2].revents != 0 {
             match (server.read(&mut buffer)?, &users[asker].socket) {
                 (0, _) | (_, None) => return Ok(()),
-                (len, Some(socket)) => sys::send_all(socket, &buffer[..len])?,
+                (len, Some(socket)) => send_all(socket, &buffer[..len])?,
             }
         }
         for who in (0..2).filter(|&who| fds[who].revents != 0) {
@@ -76,10 +75,10 @@ fn relay(mut server: File, mut users: [User; 2]) -> io::Result<()> {
                     _ => b"",
                 };
                 if other_is_active && !answer.is_empty() {
-                    sys::send_all(socket, answer)?;
+                    send_all(&*socket, answer)?;
                 } else {
                     asker = who;
-                    sys::send_all(&server, &line)?;
+                    send_all(&server, &line)?;
                 }
             }
             if len == 0 {

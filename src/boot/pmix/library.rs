@@ -4,11 +4,14 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::transmute_copy;
 
 use crate::error::{Result, error};
+use crate::sys;
 
 pub(super) const TYPE_BOOL: u16 = 1;
 pub(super) const TYPE_UINT32: u16 = 14;
 pub(super) const TYPE_BYTES: u16 = 27;
 pub(super) const SCOPE_GLOBAL: u8 = 3;
+/// The status of a non-blocking call that is complete already, and will not call back.
+pub(super) const OPERATION_SUCCEEDED: c_int = -157;
 /// The rank that stands for the whole job.
 pub(super) const WILDCARD: u32 = u32::MAX - 1;
 
@@ -52,11 +55,21 @@ pub(super) struct Info {
     pub value: Value,
 }
 
+/// `pmix_op_cbfunc_t`.
+pub(super) type Callback = unsafe extern "C" fn(c_int, *mut c_void);
+
 pub(super) struct Library {
     pub init: unsafe extern "C" fn(*mut Proc, *mut Info, usize) -> c_int,
     pub put: unsafe extern "C" fn(u8, *const c_char, *mut Value) -> c_int,
     pub commit: unsafe extern "C" fn() -> c_int,
-    pub fence: unsafe extern "C" fn(*const Proc, usize, *const Info, usize) -> c_int,
+    pub start_fence: unsafe extern "C" fn(
+        *const Proc,
+        usize,
+        *const Info,
+        usize,
+        Callback,
+        *mut c_void,
+    ) -> c_int,
     pub get: unsafe extern "C" fn(
         *const Proc,
         *const c_char,
@@ -72,25 +85,21 @@ pub(super) struct Library {
 impl Library {
     /// Opens the library for the life of the process. An MPI library shares it, by a use count.
     pub(super) fn open() -> Result<Self> {
-        // SAFETY: the name ends in a NUL. Some builds' plug-ins need the symbols to be global.
-        let handle =
-            unsafe { libc::dlopen(c"libpmix.so.2".as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) };
-        if handle.is_null() {
-            // SAFETY: after a failure `dlerror` returns a string, which is copied at once.
-            let cause = unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy();
-            return Err(error!(
+        // Some builds' plug-ins need the symbols to be global.
+        let handle = sys::library::Library::open(c"libpmix.so.2").map_err(|cause| {
+            error!(
                 Launch,
                 "the launcher offers PMIx, but its library cannot be opened ({cause}); install \
                  it (Debian: libpmix2), or add the launcher's copy to LD_LIBRARY_PATH"
-            ));
-        }
+            )
+        })?;
         // SAFETY: each field has the type that the PMIx standard gives its function.
         unsafe {
             Ok(Self {
                 init: function(handle, c"PMIx_Init")?,
                 put: function(handle, c"PMIx_Put")?,
                 commit: function(handle, c"PMIx_Commit")?,
-                fence: function(handle, c"PMIx_Fence")?,
+                start_fence: function(handle, c"PMIx_Fence_nb")?,
                 get: function(handle, c"PMIx_Get")?,
                 abort: function(handle, c"PMIx_Abort")?,
                 finalize: function(handle, c"PMIx_Finalize")?,
@@ -111,16 +120,15 @@ impl Library {
 }
 
 /// # Safety
-/// `handle` is from `dlopen`, and `F` is the type of a pointer to the function `name`.
-unsafe fn function<F>(handle: *mut c_void, name: &CStr) -> Result<F> {
-    // SAFETY: the caller vouches for `handle`, and `name` ends in a NUL.
-    let address = unsafe { libc::dlsym(handle, name.as_ptr()) };
-    if address.is_null() {
-        return Err(error!(
+/// `F` is the type of a pointer to the function `name`.
+unsafe fn function<F>(library: sys::library::Library, name: &CStr) -> Result<F> {
+    let missing = || {
+        error!(
             Launch,
             "libpmix.so.2 lacks {name:?}; install PMIx 3 or later"
-        ));
-    }
+        )
+    };
+    let address = library.symbol(name).ok_or_else(missing)?;
     // SAFETY: the caller vouches for `F`.
     Ok(unsafe { transmute_copy(&address) })
 }

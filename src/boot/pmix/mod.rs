@@ -2,12 +2,15 @@
 
 mod library;
 
-use std::ffi::CString;
-use std::ptr::{self, NonNull};
+use std::ffi::{CString, c_int, c_void};
+use std::io::Write;
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::mpsc::{self, SyncSender};
 
 use self::library::{ByteObject, Data, Info, Library, Proc, Value};
+use super::launcher::{Launcher, WATCH_PERIOD, Watch, let_output_drain};
 use super::store::{self, Store};
-use super::{Launcher, let_output_drain};
 use crate::error::{Result, error};
 
 pub(super) struct Client {
@@ -47,23 +50,38 @@ impl Client {
             size: 0,
             round: 0,
         };
-        let size = client.fetch(library::WILDCARD, "pmix.job.size", library::TYPE_UINT32)?;
-        // SAFETY: `fetch` has checked the value's type.
-        client.size = unsafe { size.value().data.uint32 } as usize;
+        const SIZE: &str = "pmix.job.size";
+        let Fetched::Number(size) = client.fetch(library::WILDCARD, SIZE)? else {
+            return Err(wrong_type(SIZE));
+        };
+        client.size = size as usize;
         Ok(client)
     }
 
-    fn fetch(&self, rank: u32, key: &str, kind: u16) -> Result<Fetched> {
+    fn fetch(&self, rank: u32, key: &str) -> Result<Fetched> {
         let (owner, name) = (Proc { rank, ..self.me }, c_string(key));
         let mut value = ptr::null_mut();
         // SAFETY: the pointers outlive the call, and the array of directives is empty.
         let status =
             unsafe { (self.library.get)(&owner, name.as_ptr(), ptr::null(), 0, &mut value) };
         self.library.check(&format!("PMIx_Get of {key}"), status)?;
-        let fetched = NonNull::new(value)
-            .map(Fetched)
-            .filter(|found| found.value().kind == kind);
-        fetched.ok_or_else(|| error!(Launch, "PMIx returned a value of the wrong type for {key}"))
+        // SAFETY: the value is null or initialized, and `kind` names its union's member. It and a
+        // byte object's bytes are from `malloc`, and are ours to free.
+        unsafe {
+            let fetched = match value.as_ref().map(|value| (value.kind, &value.data)) {
+                Some((library::TYPE_UINT32, data)) => Fetched::Number(data.uint32),
+                Some((library::TYPE_BYTES, data)) => {
+                    let ByteObject { start, len } = data.bytes;
+                    let bytes = ptr::slice_from_raw_parts(start, len).as_ref();
+                    let bytes = bytes.unwrap_or_default().to_vec();
+                    libc::free(start.cast_mut().cast());
+                    Fetched::Bytes(bytes)
+                }
+                _ => Fetched::Other,
+            };
+            libc::free(value.cast());
+            Ok(fetched)
+        }
     }
 }
 
@@ -87,7 +105,7 @@ impl Store for Client {
             .check("PMIx_Commit", unsafe { (self.library.commit)() })
     }
 
-    fn barrier(&mut self) -> Result<()> {
+    fn barrier(&mut self, watch: &mut dyn Watch) -> Result<()> {
         const COLLECT: &[u8] = b"pmix.collect";
         let value = Value {
             kind: library::TYPE_BOOL,
@@ -104,22 +122,43 @@ impl Store for Client {
             rank: library::WILDCARD,
             ..self.me
         };
-        // SAFETY: each pointer is to one element that outlives the call.
-        self.library.check("PMIx_Fence", unsafe {
-            (self.library.fence)(&job, 1, &collect, 1)
-        })
+        let (sender, result) = mpsc::sync_channel(1);
+        // If the wait is given up, the fence is still under way and these are never freed.
+        let arguments = ManuallyDrop::new(Box::new((job, collect)));
+        let sender = Box::into_raw(Box::new(sender)).cast();
+        // SAFETY: each array has one element, which outlives the fence, and `sender` is what
+        // `fence_done` takes.
+        let mut status = unsafe {
+            (self.library.start_fence)(&arguments.0, 1, &arguments.1, 1, fence_done, sender)
+        };
+        if status == 0 {
+            status = loop {
+                match result.recv_timeout(WATCH_PERIOD) {
+                    Ok(status) => break status,
+                    Err(_) => watch.check(&mut Vec::new)?,
+                }
+            };
+        }
+        drop(ManuallyDrop::into_inner(arguments));
+        match status {
+            library::OPERATION_SUCCEEDED => Ok(()),
+            _ => self.library.check("PMIx_Fence", status),
+        }
     }
 
     fn get(&mut self, owner: usize, key: &str) -> Result<Vec<u8>> {
-        let fetched = self.fetch(owner as u32, key, library::TYPE_BYTES)?;
-        // SAFETY: `fetch` has checked the value's type.
-        let ByteObject { start, len } = unsafe { fetched.value().data.bytes };
-        if start.is_null() {
-            return Ok(Vec::new());
+        match self.fetch(owner as u32, key)? {
+            Fetched::Bytes(bytes) => Ok(bytes),
+            _ => Err(wrong_type(key)),
         }
-        // SAFETY: the object's `len` bytes live as long as `fetched`.
-        Ok(unsafe { std::slice::from_raw_parts(start, len) }.to_vec())
     }
+}
+
+/// # Safety
+/// `sender` is a box of a `SyncSender<c_int>`, which this call consumes.
+unsafe extern "C" fn fence_done(status: c_int, sender: *mut c_void) {
+    // SAFETY: the caller vouches for `sender`.
+    let _ = unsafe { Box::from_raw(sender.cast::<SyncSender<c_int>>()) }.send(status);
 }
 
 impl Launcher for Client {
@@ -131,10 +170,10 @@ impl Launcher for Client {
         self.size
     }
 
-    fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
+    fn allgather(&mut self, mine: &[u8], watch: &mut dyn Watch) -> Result<Vec<Vec<u8>>> {
         self.round += 1;
         let (place, round) = ((self.rank(), self.size), self.round);
-        store::allgather(self, place, round, mine)
+        store::allgather(self, place, round, mine, watch)
     }
 
     fn finish(&mut self) {
@@ -144,34 +183,25 @@ impl Launcher for Client {
 
     fn abort(&mut self, status: i32) {
         let_output_drain();
-        let message = c_string(&format!("PE {} ended the job", self.me.rank));
-        // SAFETY: the message outlives the call, and an empty array means every process.
-        unsafe { (self.library.abort)(status, message.as_ptr(), ptr::null_mut(), 0) };
+        // The message is on the stack, because the caller may have interrupted `malloc`.
+        let mut message = [0; 32];
+        let _ = write!(&mut message[..], "PE {} ended the job", self.me.rank);
+        // SAFETY: the message ends in a NUL, and an empty array means every process.
+        unsafe { (self.library.abort)(status, message.as_ptr().cast(), ptr::null_mut(), 0) };
     }
 }
 
 fn c_string(text: &str) -> CString {
-    CString::new(text).expect("our keys and messages hold no NUL")
+    CString::new(text).expect("our keys hold no NUL")
 }
 
-/// A value that `PMIx_Get` allocated with `malloc`.
-struct Fetched(NonNull<Value>);
-
-impl Fetched {
-    fn value(&self) -> &Value {
-        // SAFETY: the value is initialized, and ours until it is dropped.
-        unsafe { self.0.as_ref() }
-    }
+/// A copy of a value that `PMIx_Get` returned.
+enum Fetched {
+    Number(u32),
+    Bytes(Vec<u8>),
+    Other,
 }
 
-impl Drop for Fetched {
-    fn drop(&mut self) {
-        // SAFETY: the value and a byte object's bytes are from `malloc`, and are not used again.
-        unsafe {
-            if self.value().kind == library::TYPE_BYTES {
-                libc::free(self.value().data.bytes.start.cast_mut().cast());
-            }
-            libc::free(self.0.as_ptr().cast());
-        }
-    }
+fn wrong_type(key: &str) -> crate::Error {
+    error!(Launch, "PMIx returned a value of the wrong type for {key}")
 }

@@ -1,43 +1,12 @@
 //! Tests of the collectives, on all PEs. The size is what one PE gives to another, or to a reduction.
 
+use super::catalogue::Collective::{self, *};
 use super::data::{Local, Pattern, Word, check};
 use super::options::Options;
 use super::report::Row;
-use super::{Failure, seconds_each, timed};
+use super::timing::{seconds_each, timed, transport};
+use crate::command::Failure;
 use symheap::prelude::*;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Collective {
-    Barrier,
-    Broadcast,
-    Reduce,
-    Scan,
-    Gather,
-    Scatter,
-    Allgather,
-    AllToAll,
-}
-
-use Collective::*;
-
-impl Collective {
-    pub const ALL: [Self; 8] = [
-        Barrier, Broadcast, Reduce, Scan, Gather, Scatter, Allgather, AllToAll,
-    ];
-
-    pub fn name(self) -> &'static str {
-        [
-            "barrier",
-            "broadcast",
-            "reduce",
-            "scan",
-            "gather",
-            "scatter",
-            "allgather",
-            "all-to-all",
-        ][self as usize]
-    }
-}
 
 pub fn measure(
     world: &World,
@@ -114,7 +83,7 @@ pub fn measure(
         batch: 1,
         latency,
         rate: 1.0 / latency,
-        transport: super::transport(world, ways),
+        transport: transport(world, ways),
     })
 }
 

@@ -1,6 +1,6 @@
 //! The buffers of a test, and the patterns that `--verify` puts in them and looks for.
 
-use super::Failure;
+use crate::command::Failure;
 use symheap::bytemuck::{self, Pod};
 use symheap::prelude::*;
 

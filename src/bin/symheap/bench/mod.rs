@@ -1,25 +1,20 @@
 //! `symheap bench`: measures what a job gets from this host or this fabric.
 
+mod catalogue;
 mod collectives;
 mod data;
 mod options;
 mod pairs;
 mod report;
+mod timing;
 
-use crate::{Outcome, show};
-use options::{Options, Test};
+use crate::command::{Failure, Outcome, show, was_read};
+use catalogue::Test;
+use options::Options;
 use report::{Report, short};
 use std::ffi::OsString;
-use std::io::ErrorKind::BrokenPipe;
 use std::process::ExitCode;
-use std::time::Instant;
-use symheap::__private::{fabric_name, is_launched, parse_pes};
-use symheap::prelude::*;
-
-type Failure = Box<dyn std::error::Error>;
-
-/// How long a measurement lasts, unless `--iterations` is given.
-const SECONDS: f64 = 0.05;
+use symheap::__private::{is_launched, parse_pes};
 
 pub fn main(args: Vec<OsString>) -> Outcome {
     let Some(options) = options::parse(args)? else {
@@ -45,10 +40,7 @@ pub fn main(args: Vec<OsString>) -> Outcome {
         };
         let row = measured
             .map_err(|error| format!("PE {me}: {} of {}: {error}", test.name(), short(size)))?;
-        let is_unread = match (me == 0).then(|| report.row(index, &row)) {
-            Some(Err(error)) if error.kind() != BrokenPipe => return Err(error.into()),
-            printed => matches!(printed, Some(Err(_))),
-        };
+        let is_unread = me == 0 && !was_read(report.row(index, &row))?;
         if world.broadcast(u8::from(is_unread), 0) != 0 {
             break;
         }
@@ -92,51 +84,4 @@ fn configure(options: &Options) -> Result<(), Failure> {
         }
     }
     Ok(())
-}
-
-/// The seconds that `body` takes on the slowest PE. Collective, and a barrier at both ends.
-fn timed(world: &World, body: impl FnOnce()) -> f64 {
-    world.barrier();
-    let start = Instant::now();
-    body();
-    let seconds = start.elapsed().as_secs_f64();
-    world.barrier();
-    world.reduce(seconds.max(1e-9), Max)
-}
-
-/// The seconds per operation and the number timed, after `least` to warm up. `run` times a number
-/// of them, and gives every PE the same answer.
-fn seconds_each(
-    options: &Options,
-    least: usize,
-    mut run: impl FnMut(usize) -> Result<f64, Failure>,
-) -> Result<(f64, usize), Failure> {
-    run(least)?;
-    let mut count = options.iterations.unwrap_or(least);
-    loop {
-        let seconds = run(count)?;
-        if options.iterations.is_some() || seconds > SECONDS / 2.0 {
-            return Ok((seconds / count as f64, count));
-        }
-        count *= (SECONDS / seconds).min(16.0) as usize;
-    }
-}
-
-/// Names what carried a test, given whether each of this PE's ways was shared memory. Collective.
-fn transport(world: &World, ways: impl IntoIterator<Item = bool>) -> String {
-    let mine = ways
-        .into_iter()
-        .fold(0u8, |all, is_near| all | 1 << u8::from(is_near));
-    let used = world.reduce(mine, Or);
-    let names = [
-        (used & 2 != 0).then(|| "shared memory".into()),
-        fabric_name()
-            .filter(|_| used & 1 != 0)
-            .map(|name| format!("libfabric {name}")),
-    ];
-    names
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(" and ")
 }

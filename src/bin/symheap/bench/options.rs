@@ -1,7 +1,6 @@
 //! The command line of `symheap bench`.
 
-use super::collectives::Collective;
-use super::pairs::Operation;
+use super::catalogue::{Operation, Test};
 use lexopt::prelude::*;
 use std::error::Error;
 use std::ffi::OsString;
@@ -42,12 +41,6 @@ const LARGEST_SIZE: usize = 64 << 30;
 const LARGEST_WINDOW: usize = 8192;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Test {
-    Pairs(Operation),
-    Collective(Collective),
-}
-
-#[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Forward,
     Reverse,
@@ -77,59 +70,6 @@ pub struct Options {
     pub verify: bool,
     pub format: Format,
     pub quiet: bool,
-}
-
-impl Test {
-    fn all() -> impl Iterator<Item = Self> {
-        let pairs = Operation::ALL.map(Self::Pairs).into_iter();
-        pairs.chain(Collective::ALL.map(Self::Collective))
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pairs(operation) => operation.name(),
-            Self::Collective(collective) => collective.name(),
-        }
-    }
-
-    fn named(name: &str) -> Result<Vec<Self>, String> {
-        let is_meant = |test: &Self| match name {
-            "all" => true,
-            "collectives" => matches!(test, Self::Collective(_)),
-            _ => name == test.name(),
-        };
-        let tests: Vec<_> = Self::all().filter(is_meant).collect();
-        if tests.is_empty() {
-            let names: Vec<_> = Self::all().map(Self::name).collect();
-            let names = names.join(", ");
-            return Err(format!(
-                "there is no test {name:?}; choose from {names}, collectives, all"
-            ));
-        }
-        Ok(tests)
-    }
-
-    /// Those of the sizes that are whole numbers of its elements.
-    fn sizes(self, sizes: &[usize]) -> Result<Vec<usize>, String> {
-        let unit = match self {
-            Self::Collective(Collective::Barrier) => return Ok(vec![0]),
-            Self::Collective(Collective::Reduce | Collective::Scan) => 8,
-            Self::Pairs(operation) if operation.is_atomic() => 8,
-            _ => 1,
-        };
-        let whole: Vec<_> = sizes
-            .iter()
-            .copied()
-            .filter(|size| size % unit == 0)
-            .collect();
-        if whole.is_empty() {
-            let name = self.name();
-            return Err(format!(
-                "{name} works on 8-byte words; give --sizes a multiple of 8"
-            ));
-        }
-        Ok(whole)
-    }
 }
 
 fn size(text: &str) -> Option<usize> {

@@ -3,10 +3,12 @@
 //! Operation `i` uses slot `i % window` of each buffer. Operations start in batches, and a batch
 //! starts once the one that last used its slots is complete.
 
+use super::catalogue::Operation;
 use super::data::{Local, Pattern, Word, check};
 use super::options::{Direction, Options};
 use super::report::Row;
-use super::{Failure, seconds_each, timed};
+use super::timing::{seconds_each, timed, transport};
+use crate::command::Failure;
 use std::collections::VecDeque;
 use std::ops::Range;
 use symheap::message::{Match, To};
@@ -16,35 +18,6 @@ use symheap::{RemoteSlice, Scope};
 
 const DATA: u64 = 0;
 const RECEIPT: u64 = 1;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Operation {
-    Put,
-    Get,
-    Send,
-    Add,
-    FetchAdd,
-    CompareSwap,
-}
-
-impl Operation {
-    pub const ALL: [Self; 6] = [
-        Self::Put,
-        Self::Get,
-        Self::Send,
-        Self::Add,
-        Self::FetchAdd,
-        Self::CompareSwap,
-    ];
-
-    pub fn name(self) -> &'static str {
-        ["put", "get", "send", "add", "fetch-add", "compare-swap"][self as usize]
-    }
-
-    pub fn is_atomic(self) -> bool {
-        matches!(self, Self::Add | Self::FetchAdd | Self::CompareSwap)
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -168,7 +141,7 @@ pub fn measure(
         batch: shape.batch,
         latency,
         rate: streams as f64 / interval,
-        transport: super::transport(world, role.starts.then_some(is_near)),
+        transport: transport(world, role.starts.then_some(is_near)),
     })
 }
 

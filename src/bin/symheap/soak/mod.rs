@@ -10,7 +10,7 @@ use lexopt::prelude::*;
 use symheap::__private::{Launch, parse_pes};
 use symheap::prelude::*;
 
-use crate::{Outcome, show};
+use crate::command::{Outcome, show};
 use model::Soak;
 
 const HELP: &str = "\

@@ -7,16 +7,16 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use super::{Layout, Outcome};
-use crate::launch::sys;
+use super::outcome::{Layout, Outcome};
+use crate::sys;
 
 /// Holds the file's path in a PE.
-pub(super) const VARIABLE: &str = "SYMHEAP_TEST_LEDGER";
+pub(super) const VARIABLE: &str = "SYMHEAP_TEST_HISTORY";
 
 thread_local! {
     /// The outcomes of the jobs that this test has run; in a PE, of those still to be replayed.
@@ -66,22 +66,19 @@ pub(super) fn leave(mark: Mark) {
     let path = std::env::var_os(VARIABLE).unwrap_or_default();
     let file = File::options().append(true).open(path);
     file.and_then(|mut file| file.write_all(&[mark as u8]))
-        .expect("the test holds the ledger open");
+        .expect("the test holds the file open");
 }
 
 /// The test's end of the file.
-pub(super) struct Ledger {
+pub(super) struct HistoryFile {
     file: File,
     /// Where the marks begin.
     history_len: usize,
 }
 
-impl Ledger {
+impl HistoryFile {
     pub(super) fn new() -> io::Result<Self> {
-        // SAFETY: the name ends in a NUL.
-        let fd = sys::check(unsafe { libc::memfd_create(c"ledger".as_ptr(), libc::MFD_CLOEXEC) })?;
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        let mut file = unsafe { File::from_raw_fd(fd) };
+        let mut file = sys::fd::nameless_file(c"symheap-test")?;
         let history = HISTORY.with_borrow(encode);
         file.write_all(&history)?;
         Ok(Self {

@@ -8,6 +8,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 /// The longest line that every PMI-1 implementation accepts, with its newline.
 pub(crate) const MAX_LINE: usize = 1024;
 
+/// The name of the key-value space by which a client knows `symheap run` and its extensions.
+pub(crate) const OWN_SPACE: &str = "symheap_run";
+
 /// A line that is text and names a command.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Message(String);

@@ -1,0 +1,70 @@
+//! The variables by which a process learns that it is a PE, or is to start some.
+
+use std::env;
+use std::ffi::OsStr;
+
+use crate::error::{Result, error};
+
+/// The most PEs that one launcher starts.
+pub const MAX_PES: usize = 1024;
+
+pub(crate) const NPES_VARIABLE: &str = "SYMHEAP_NPES";
+
+/// Variables that give the size of a job, each with what to do if it is all that we find.
+const SIZE_VARIABLES: [(&str, &str); 6] = [
+    (
+        "SLURM_STEP_NUM_TASKS",
+        "start it with `srun --mpi=pmix` or `srun --mpi=pmi2`",
+    ),
+    (
+        "OMPI_COMM_WORLD_SIZE",
+        "use Open MPI 4 or later, whose mpirun offers PMIx",
+    ),
+    ("PMI_SIZE", "use a launcher that offers PMI-1 or PMIx"),
+    ("MV2_COMM_WORLD_SIZE", "start it with mpiexec.hydra"),
+    ("PALS_LOCAL_SIZE", "start it with `mpiexec --pmi=pmix`"),
+    (
+        "JSM_NAMESPACE_SIZE",
+        "use a launcher that offers PMI-1 or PMIx",
+    ),
+];
+
+/// The variables by which a PE finds its launcher. A new job must not inherit an outer job's.
+pub(crate) fn variables() -> impl Iterator<Item = &'static str> {
+    let links = [
+        "PMI_FD",
+        "PMI_RANK",
+        "PMI_PORT",
+        "PMI_ID",
+        "PMIX_NAMESPACE",
+        "PMIX_RANK",
+    ];
+    let sizes = SIZE_VARIABLES.map(|(name, _)| name);
+    links.into_iter().chain(sizes).chain([NPES_VARIABLE])
+}
+
+/// A launcher's claim that it started several processes: variable, count and advice.
+pub(crate) fn announced_size() -> Option<(&'static str, usize, &'static str)> {
+    SIZE_VARIABLES.into_iter().find_map(|(name, advice)| {
+        let size = env::var(name).ok()?.parse().ok()?;
+        (size > 1).then_some((name, size, advice))
+    })
+}
+
+/// Reads a number of PEs. `source` is the option or variable that gave it.
+pub fn parse_pes(source: &str, text: &OsStr) -> Result<usize> {
+    match text.to_str().and_then(|text| text.trim().parse().ok()) {
+        Some(pes @ 1..=MAX_PES) => Ok(pes),
+        _ => Err(error!(
+            Config,
+            "{source} is {text:?}; give a number of PEs from 1 to {MAX_PES} (larger jobs need \
+             srun or mpiexec)"
+        )),
+    }
+}
+
+/// The value of `SYMHEAP_NPES`.
+pub(crate) fn requested_pes() -> Result<Option<usize>> {
+    let text = env::var_os(NPES_VARIABLE).filter(|text| !text.is_empty());
+    text.map(|text| parse_pes(NPES_VARIABLE, &text)).transpose()
+}
