@@ -3,6 +3,9 @@
 //! A treap ordered by start, in which each node also knows the longest range below it. Finding
 //! the first fit from either end, claiming a given range and releasing one all take logarithmic
 //! time. The nodes live in private memory, where no stray put can reach them.
+//!
+//! A long range may still be too short once its start is aligned. So each alignment that some range
+//! lacks gets, when it is first asked for, its own record of the longest fit below each node.
 
 use std::ops::Range;
 
@@ -29,8 +32,50 @@ struct Node {
     priority: u32,
 }
 
+/// For one alignment, the most aligned bytes that any range of each node's subtree has.
+struct AlignedFits {
+    align: usize,
+    /// By node.
+    longest: Vec<usize>,
+}
+
+impl AlignedFits {
+    /// Computes a node's entry from its children's.
+    fn update(&mut self, nodes: &[Node], tree: Tree) {
+        let node = &nodes[tree as usize];
+        let own = node
+            .end
+            .saturating_sub(node.start.next_multiple_of(self.align));
+        self.longest.resize(nodes.len(), 0);
+        let [low, high] = node.children.map(|child| self.longest[child as usize]);
+        self.longest[tree as usize] = own.max(low).max(high);
+    }
+
+    fn update_subtree(&mut self, nodes: &[Node], tree: Tree) {
+        if tree != EMPTY {
+            for child in nodes[tree as usize].children {
+                self.update_subtree(nodes, child);
+            }
+            self.update(nodes, tree);
+        }
+    }
+}
+
+/// What a search looks for.
+struct Query<'a> {
+    len: usize,
+    align: usize,
+    from: End,
+    bounds: &'a Range<usize>,
+    /// None if every range starts aligned.
+    fits: Option<&'a AlignedFits>,
+}
+
 pub(crate) struct FreeRanges {
     nodes: Vec<Node>,
+    aligned: Vec<AlignedFits>,
+    /// The bitwise or of every start that a range has had.
+    start_bits: usize,
     /// Nodes that are in no tree.
     spare: Vec<Tree>,
     root: Tree,
@@ -48,6 +93,8 @@ impl FreeRanges {
         let nodes = vec![Node::default()];
         let mut ranges = Self {
             nodes,
+            aligned: Vec::new(),
+            start_bits: 0,
             spare: Vec::new(),
             root: EMPTY,
             recent: 0..0,
@@ -99,7 +146,33 @@ impl FreeRanges {
         bounds: &Range<usize>,
     ) -> Option<usize> {
         self.settle();
-        self.find_in(self.root, len, align, from, bounds)
+        let fits = (self.start_bits & (align - 1) != 0).then(|| self.index_alignment(align));
+        let query = Query {
+            len,
+            align,
+            from,
+            bounds,
+            fits: fits.map(|index| &self.aligned[index]),
+        };
+        self.find_in(self.root, &query)
+    }
+
+    /// The position of this alignment's record, which is made if there is none.
+    fn index_alignment(&mut self, align: usize) -> usize {
+        let known = self.aligned.iter().position(|fits| fits.align == align);
+        known.unwrap_or_else(|| {
+            let longest = vec![0; self.nodes.len()];
+            let mut fits = AlignedFits { align, longest };
+            fits.update_subtree(&self.nodes, self.root);
+            self.aligned.push(fits);
+            self.aligned.len() - 1
+        })
+    }
+
+    fn update_aligned(&mut self, tree: Tree) {
+        for fits in &mut self.aligned {
+            fits.update(&self.nodes, tree);
+        }
     }
 
     /// Marks a range as used, if all of it is free.
@@ -144,22 +217,21 @@ impl FreeRanges {
         &self.nodes[tree as usize]
     }
 
-    fn find_in(
-        &self,
-        tree: Tree,
-        len: usize,
-        align: usize,
-        from: End,
-        bounds: &Range<usize>,
-    ) -> Option<usize> {
+    fn find_in(&self, tree: Tree, query: &Query) -> Option<usize> {
+        let Query {
+            len,
+            align,
+            from,
+            bounds,
+            fits,
+        } = *query;
         let node = self.node(tree);
-        if tree == EMPTY || node.longest < len {
+        if tree == EMPTY || fits.map_or(node.longest, |fits| fits.longest[tree as usize]) < len {
             return None;
         }
         let in_bounds = [bounds.start < node.start, node.end < bounds.end];
-        let child = |side: usize| {
-            in_bounds[side].then(|| self.find_in(node.children[side], len, align, from, bounds))?
-        };
+        let child =
+            |side: usize| in_bounds[side].then(|| self.find_in(node.children[side], query))?;
         let here = || {
             let (low, high) = (node.start.max(bounds.start), node.end.min(bounds.end));
             let start = match from {
@@ -194,6 +266,7 @@ impl FreeRanges {
         let node = &mut self.nodes[tree as usize];
         node.children[side] = child;
         node.longest = below.max(node.end - node.start);
+        self.update_aligned(tree);
         tree
     }
 
@@ -210,6 +283,7 @@ impl FreeRanges {
             self.join(children[0], children[1])
         } else {
             (node.start, node.end) = (to.start, to.end);
+            self.start_bits |= to.start;
             self.set_child(tree, 0, children[0])
         }
     }
@@ -245,6 +319,8 @@ impl FreeRanges {
             children: [EMPTY; 2],
             priority: self.seed,
         };
+        self.start_bits |= start;
+        self.update_aligned(new);
         self.root = self.insert(self.root, new);
     }
 
@@ -311,6 +387,19 @@ mod tests {
             used.into_iter().for_each(|range| ranges.release(range));
             assert_eq!(ranges.longest(), SIZE);
         }
+    }
+
+    #[test]
+    fn a_search_can_pass_over_all_holes_that_are_long_enough_but_misaligned() {
+        let mut ranges = FreeRanges::new(0..4000);
+        for start in (2000..4000).step_by(2).rev() {
+            assert_eq!(ranges.find(1, 2, End::High, &(0..4000)), Some(start));
+            assert!(ranges.claim(start..start + 1));
+        }
+        assert!(ranges.claim(0..2000));
+        assert_eq!(ranges.longest(), 1);
+        // The root alone says that none of the thousand holes will do.
+        assert_eq!(ranges.aligned[0].longest[ranges.root as usize], 0);
     }
 
     #[test]
