@@ -1,5 +1,5 @@
 # What the tests of the C interface build and run their programs with.
-PACKAGES += gcc g++ clang cmake pkg-config mpich libmpich-dev openmpi-bin libopenmpi-dev
+PACKAGES += gcc g++ clang binutils lld cmake pkg-config mpich libmpich-dev openmpi-bin libopenmpi-dev
 
 .PHONY: lint-c
 lint: lint-c

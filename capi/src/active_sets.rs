@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
@@ -43,39 +44,50 @@ impl ActiveSet {
         let world = &library::get(routine).world;
         if self == Self::new(0, 0, world.peers.len() as c_int) {
             collective(world);
-        } else {
-            collective(&self.team(routine, world));
+        } else if let Some(team) = self.team(routine, world) {
+            collective(&team);
         }
     }
 
-    fn team(self, routine: Routine, world: &Team) -> Arc<Team> {
+    /// There is none for a PE outside the set, which no member waits for.
+    fn team(self, routine: Routine, world: &Team) -> Option<Arc<Team>> {
         if let Some(team) = lock(&TEAMS).get(&self) {
-            return team.clone();
+            return Some(team.clone());
         }
         let Self {
             start,
             log_stride,
             size,
         } = self;
-        let name = format!(
-            "the active set with PE_start {start}, logPE_stride {log_stride} and PE_size {size}"
-        );
         let member = |index: c_int| start as usize + ((index as usize) << log_stride);
-        let n = world.peers.len();
+        let (me, n) = (world.core.my_pe(), world.peers.len());
         if start < 0 || size < 1 || !(0..32).contains(&log_stride) || member(size - 1) >= n {
-            fail!(routine, "{name} does not lie within the {n} PEs of the job");
+            fail!(routine, "{self} does not lie within the {n} PEs of the job");
+        }
+        if !(member(0)..=member(size - 1)).contains(&me)
+            || !(me - member(0)).is_multiple_of(1 << log_stride)
+        {
+            library::get(routine).warn(routine, format_args!("the caller is not in {self}"));
+            return None;
         }
         let members: Vec<_> = (0..size).map(member).collect();
-        if !members.contains(&world.core.my_pe()) {
-            fail!(routine, "the caller is not in {name}");
-        }
         let team = world
             .core
             .subteam(routine, &members)
             .unwrap_or_else(|error| fail!(routine, "{error}"));
         let team = Arc::new(Team::new(team, TeamConfig::default()));
         lock(&TEAMS).insert(self, team.clone());
-        team
+        Some(team)
+    }
+}
+
+impl fmt::Display for ActiveSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the active set with PE_start {}, logPE_stride {} and PE_size {}",
+            self.start, self.log_stride, self.size
+        )
     }
 }
 

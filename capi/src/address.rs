@@ -3,12 +3,13 @@
 //! The inlined path only compares with the bounds in [`QUICK`]. Whatever it does not accept goes to
 //! a called path, which explains a mistake or does the operation after all. The bounds are empty
 //! outside `shmem_init` and `shmem_finalize` and under `SHMEM_DEBUG`, so neither costs a test.
+//! They cover the largest segment of global variables, and none if the PEs' executables differ.
 
 use std::ffi::c_int;
 use std::ops::Range;
-use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::{iter, ptr};
 
 use symheap::bridge::{Peer, Place, Segment, Stream};
 
@@ -41,18 +42,19 @@ static QUICK: Quick = Quick {
 };
 
 pub fn open(library: &Library) {
-    let (heap, globals, peers) = (
-        &library.core.heap,
-        &library.core.globals,
-        library.core.peers,
-    );
-    QUICK.heap.store(heap.addresses.start, Relaxed);
-    QUICK.globals.store(globals.addresses.start, Relaxed);
-    QUICK.globals_offset.store(globals.offset, Relaxed);
-    QUICK.peers.store(peers.as_ptr().cast_mut(), Relaxed);
-    QUICK.n_pes.store(peers.len(), Relaxed);
-    if !library.debug {
-        QUICK.heap_len.store(heap.addresses.len(), Relaxed);
+    let core = &library.core;
+    QUICK.heap.store(core.heap.addresses.start, Relaxed);
+    QUICK.peers.store(core.peers.as_ptr().cast_mut(), Relaxed);
+    QUICK.n_pes.store(core.peers.len(), Relaxed);
+    if library.debug {
+        return;
+    }
+    QUICK.heap_len.store(core.heap.addresses.len(), Relaxed);
+    if let Some(globals) = core.globals.iter().max_by_key(|run| run.addresses.len())
+        && !library.has_several_executables()
+    {
+        QUICK.globals.store(globals.addresses.start, Relaxed);
+        QUICK.globals_offset.store(globals.offset, Relaxed);
         QUICK.globals_len.store(globals.addresses.len(), Relaxed);
     }
 }
@@ -131,11 +133,11 @@ impl Span {
                     "address {address:#x} is in the program's read-only data"
                 );
             }
-            let [heap, globals] = [&library.core.heap, &library.core.globals].map(|s| &s.addresses);
+            let (heap, globals) = (&library.core.heap.addresses, list(&library.core.globals));
             fail!(
                 routine,
                 "address {address:#x} is not symmetric: it is neither in the symmetric heap \
-                 ({heap:#x?}) nor among the executable's global variables ({globals:#x?})"
+                 ({heap:#x?}) nor among the executable's global variables ({globals})"
             );
         };
         let Range { start, end } = segment.addresses;
@@ -157,7 +159,8 @@ impl Span {
         segment.offset + (address - start)
     }
 
-    /// Whether this is part of a `const` variable. Every PE has the same, so it is read locally.
+    /// Whether this is part of a `const` variable. It is read locally, being the same on every PE
+    /// that has it.
     pub fn is_constant(self, routine: Routine) -> bool {
         let holds = |range: &Range<usize>| {
             range.contains(&self.address) && self.len <= range.end - self.address
@@ -167,20 +170,86 @@ impl Span {
 
     /// As [`offset`](Self::offset), for a read. There is none for a constant.
     #[inline]
-    pub fn source_offset(self, routine: Routine) -> Option<usize> {
+    fn source_offset(self, routine: Routine) -> Option<usize> {
         self.quick_offset()
             .or_else(|| (!self.is_constant(routine)).then(|| self.checked_offset(routine)))
     }
+
+    /// The offset of a collective's buffer. There is none for private memory, which serves as well.
+    #[inline]
+    pub fn buffer_offset(self, routine: Routine, buffer: Buffer) -> Option<usize> {
+        self.quick_offset()
+            .or_else(|| self.checked_buffer_offset(routine, buffer))
+    }
+
+    #[cold]
+    fn checked_buffer_offset(self, routine: Routine, buffer: Buffer) -> Option<usize> {
+        let Self { address, len, .. } = self;
+        if is_executable_or_heap(routine, address) {
+            return match buffer {
+                Buffer::Source => self.source_offset(routine),
+                Buffer::Dest => Some(self.checked_offset(routine)),
+            };
+        }
+        if address == 0 {
+            let name = match buffer {
+                Buffer::Source => "source",
+                Buffer::Dest => "dest",
+            };
+            fail!(routine, "`{name}` is a null pointer");
+        }
+        if address.saturating_add(len) > isize::MAX as usize {
+            fail!(
+                routine,
+                "{len} bytes at {address:#x} are more than memory can hold"
+            );
+        }
+        None
+    }
+
+    /// Ends the job if this is one of the executable's variables, and `peer` runs another.
+    fn check_exists_on(self, routine: Routine, peer: &Peer) {
+        if !exists_on(library::get(routine), self.address, peer) {
+            fail!(
+                routine,
+                "address {:#x} is a global variable, and PE {} runs another executable; only the \
+                 heap is symmetric between the two",
+                self.address,
+                peer.world_pe()
+            );
+        }
+    }
+}
+
+/// Which of a collective's buffers a span is.
+#[derive(Clone, Copy)]
+pub enum Buffer {
+    Source,
+    Dest,
 }
 
 fn segment_of(library: &Library, address: usize) -> Option<(&Segment, &'static str)> {
-    let segments = [
-        (&library.core.heap, "symmetric heap"),
-        (&library.core.globals, "global variables"),
-    ];
-    segments
-        .into_iter()
+    let globals = library.core.globals.iter();
+    iter::once((&library.core.heap, "symmetric heap"))
+        .chain(globals.map(|run| (run, "global variables")))
         .find(|(segment, _)| segment.addresses.contains(&address))
+}
+
+fn is_executable_or_heap(routine: Routine, address: usize) -> bool {
+    let library = library::get(routine);
+    let mut constants = library.core.constants.iter();
+    segment_of(library, address).is_some() || constants.any(|range| range.contains(&address))
+}
+
+/// Whether `peer` has its own copy of what lies at an address of the heap or the executable.
+fn exists_on(library: &Library, address: usize, peer: &Peer) -> bool {
+    library.core.heap.addresses.contains(&address) || library.shares_globals_with(peer)
+}
+
+/// The segments' addresses, for a message.
+pub fn list(segments: &[Segment]) -> String {
+    let each = |segment: &Segment| format!("{:#x?}", segment.addresses);
+    segments.iter().map(each).collect::<Vec<_>>().join(", ")
 }
 
 /// The size of `count` elements.
@@ -221,7 +290,9 @@ pub unsafe fn place(routine: Routine, ctx: Ctx, span: Span, pe: c_int) -> Place 
     unsafe {
         quick_place(ctx, span, pe).unwrap_or_else(|| {
             let (peer, stream) = ctx.route(routine, pe);
-            peer.at(stream, span.offset(routine))
+            let offset = span.offset(routine);
+            span.check_exists_on(routine, peer);
+            peer.at(stream, offset)
         })
     }
 }
@@ -233,19 +304,26 @@ pub unsafe fn source_place(routine: Routine, ctx: Ctx, span: Span, pe: c_int) ->
     unsafe {
         quick_place(ctx, span, pe).or_else(|| {
             let (peer, stream) = ctx.route(routine, pe);
-            Some(peer.at(stream, span.source_offset(routine)?))
+            let offset = span.source_offset(routine);
+            span.check_exists_on(routine, peer);
+            Some(peer.at(stream, offset?))
         })
     }
 }
 
+/// The specification asks for both kinds of symmetric object, and so for the same executable.
 pub fn pe_accessible(routine: Routine, pe: c_int) -> c_int {
-    ((pe as usize) < library::started(routine).core.peers.len()).into()
+    let library = library::started(routine);
+    let peer = library.core.peers.get(pe as usize);
+    peer.is_some_and(|peer| library.shares_globals_with(peer))
+        .into()
 }
 
 pub fn accessible(routine: Routine, address: *const u8, pe: c_int) -> c_int {
-    let symmetric = segment_of(library::get(routine), address.addr()).is_some();
-    let readable = symmetric || Span::bytes(address, 1).is_constant(routine);
-    c_int::from(readable) & pe_accessible(routine, pe)
+    let (library, address) = (library::get(routine), address.addr());
+    let peer = library.core.peers.get(pe as usize);
+    let exists = peer.is_some_and(|peer| exists_on(library, address, peer));
+    (exists && is_executable_or_heap(routine, address)).into()
 }
 
 pub unsafe fn ptr(routine: Routine, dest: *const u8, pe: c_int) -> *mut u8 {
@@ -260,7 +338,10 @@ pub unsafe fn team_ptr(routine: Routine, team: TeamHandle, dest: *const u8, pe: 
     let library = library::get(routine);
     // SAFETY: the crate's conditions.
     let team = unsafe { team.get(routine) };
-    let peer = team.peer(routine, pe);
+    let peer = team.peers.get(pe as usize);
+    let Some(peer) = peer.filter(|peer| exists_on(library, dest.addr(), peer)) else {
+        return ptr::null_mut();
+    };
     let found = match segment_of(library, dest.addr()) {
         // A PE's own variables are mapped twice, and it knows them by their first address.
         Some(_) if pe as usize == team.core.my_pe() => Some(dest.cast_mut()),

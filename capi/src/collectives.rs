@@ -1,7 +1,7 @@
 //! Collectives on teams.
 //!
 //! The core works on slices, which must not overlap. So a source that overlaps its destination is
-//! copied first, unless the core can work in place.
+//! copied first, unless the core can work in place. A buffer need be neither symmetric nor aligned.
 
 #![allow(clippy::too_many_arguments, reason = "the specification's signatures")]
 
@@ -12,7 +12,7 @@ use std::{ptr, slice};
 use bytemuck::Pod;
 use symheap::bridge::Scan;
 
-use crate::address::{Span, size_of_many};
+use crate::address::{Buffer, Span, size_of_many};
 use crate::error::{Routine, fail};
 use crate::native::{Operator, Sum};
 use crate::state::library;
@@ -70,61 +70,46 @@ by_handle! {
     exscan<T>(nelems: usize) => scan_on(Scan::Exclusive) where Sum;
 }
 
-/// Checks a destination of `count` elements. The program leaves it alone until the routine returns.
+/// Checks a destination of `len` bytes. The program leaves it alone until the routine returns.
 #[inline]
-unsafe fn output<'a, T>(routine: Routine, dest: *mut T, count: usize) -> &'a mut [T] {
-    if count == 0 {
+unsafe fn output<'a>(routine: Routine, dest: *mut u8, len: usize) -> &'a mut [u8] {
+    if len == 0 {
         return &mut [];
     }
-    let offset = Span::bytes(dest, size_of_many::<T>(routine, count)).offset(routine);
-    check_aligned(routine, dest);
-    // SAFETY: the memory is symmetric, so mapped, and the crate's conditions cover the rest.
-    unsafe { slice::from_raw_parts_mut(in_mapping(routine, offset), count) }
+    let offset = Span::bytes(dest, len).buffer_offset(routine, Buffer::Dest);
+    let start = offset.map_or(dest, |offset| in_mapping(routine, offset));
+    // SAFETY: symmetric memory is mapped, and the crate's conditions cover the rest.
+    unsafe { slice::from_raw_parts_mut(start, len) }
 }
 
-/// Checks a source of `count` elements, and copies it if it overlaps the `dest_count` at `dest`.
+/// Checks a source of `len` bytes, and copies it if it overlaps the `dest_len` at `dest`.
 #[inline]
-unsafe fn input<'a, T: Clone>(
+unsafe fn input<'a>(
     routine: Routine,
-    source: *const T,
-    count: usize,
-    dest: *const T,
-    dest_count: usize,
-) -> Cow<'a, [T]> {
-    if count == 0 {
+    source: *const u8,
+    len: usize,
+    dest: *const u8,
+    dest_len: usize,
+) -> Cow<'a, [u8]> {
+    if len == 0 {
         return Cow::Borrowed(&[]);
     }
-    let offset = Span::bytes(source, size_of_many::<T>(routine, count)).source_offset(routine);
+    let offset = Span::bytes(source, len).buffer_offset(routine, Buffer::Source);
     let start = offset.map_or(source, |offset| in_mapping(routine, offset));
-    check_aligned(routine, source);
     // SAFETY: as in `output`.
-    let items = unsafe { slice::from_raw_parts(start, count) };
-    let overlaps = dest_count > 0
-        && dest < source.wrapping_add(count)
-        && source < dest.wrapping_add(dest_count);
-    if overlaps {
-        Cow::Owned(items.to_vec())
+    let bytes = unsafe { slice::from_raw_parts(start, len) };
+    if dest_len > 0 && dest < source.wrapping_add(len) && source < dest.wrapping_add(dest_len) {
+        Cow::Owned(bytes.to_vec())
     } else {
-        Cow::Borrowed(items)
+        Cow::Borrowed(bytes)
     }
 }
 
 /// A global variable has a second address in the PE's mapping. By that one the core knows that
 /// neighbours can reach it.
 #[inline]
-fn in_mapping<T>(routine: Routine, offset: usize) -> *mut T {
+fn in_mapping(routine: Routine, offset: usize) -> *mut u8 {
     ptr::with_exposed_provenance_mut(library::get(routine).core.heap.addresses.start + offset)
-}
-
-#[inline]
-fn check_aligned<T>(routine: Routine, buffer: *const T) {
-    if !buffer.is_aligned() {
-        fail!(
-            routine,
-            "address {buffer:p} is not aligned to {} bytes",
-            align_of::<T>()
-        );
-    }
 }
 
 /// `count` elements for each member.
@@ -346,8 +331,8 @@ pub unsafe fn alltoalls_on<T: Pod>(
         Blocks::new(routine, dest, dst, 1, count),
         Blocks::new(routine, source, sst, 1, count),
     );
-    to.span().0.offset(routine);
-    from.span().0.source_offset(routine);
+    to.span().0.buffer_offset(routine, Buffer::Dest);
+    from.span().0.buffer_offset(routine, Buffer::Source);
     // SAFETY: the element has been checked.
     let mut packed: Vec<T> = (0..count)
         .map(|index| unsafe { from.block(index).cast::<T>().read_unaligned() })
@@ -367,12 +352,14 @@ unsafe fn in_place_or_apart<T: Pod>(
     dest: *mut T,
     source: *const T,
     count: usize,
-    collective: impl FnOnce(Option<&[T]>, &mut [T]),
+    collective: impl FnOnce(Option<&[u8]>, &mut [u8]),
 ) {
+    let (dest, source) = (dest.cast::<u8>(), source.cast::<u8>());
+    let len = size_of_many::<T>(routine, count);
     // SAFETY: the crate's conditions; `input` copies what overlaps.
     unsafe {
-        let source = (source != dest).then(|| input(routine, source, count, dest, count));
-        collective(source.as_deref(), output(routine, dest, count));
+        let source = (source != dest).then(|| input(routine, source, len, dest, len));
+        collective(source.as_deref(), output(routine, dest, len));
     }
 }
 

@@ -1,7 +1,10 @@
 //! Contexts and sessions.
 
+use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::ops::RangeBounds;
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
@@ -9,12 +12,8 @@ use symheap::bridge::{Peer, Stream};
 
 use crate::error::{Routine, fail, give};
 use crate::state::library;
-use crate::state::slots::Slots;
+use crate::state::slots::{Slots, lock};
 use crate::state::team_handle::{Slot, TeamHandle};
-
-/// `SHMEM_CTX_SERIALIZED | SHMEM_CTX_PRIVATE | SHMEM_CTX_NOSTORE`. Every context is thread-safe and
-/// orders stores at no cost, so they change nothing.
-const OPTIONS: i64 = 0b111;
 
 /// `shmem_ctx_t`.
 #[repr(transparent)]
@@ -39,6 +38,8 @@ struct Context {
 }
 
 static CONTEXTS: Slots<Context> = Slots::new();
+/// The live contexts, by their team's address and their own.
+static LIVE: Mutex<BTreeMap<(usize, usize), &Context>> = Mutex::new(BTreeMap::new());
 
 impl Ctx {
     pub const INVALID: Self = Self(ptr::null());
@@ -73,6 +74,26 @@ impl Ctx {
         unsafe { self.created(routine) }.map_or(Stream::DEFAULT, Context::stream)
     }
 
+    /// The stream for a fence or a quiet. There is none if it can have no operations.
+    #[inline]
+    pub unsafe fn stream_to_order(self, routine: Routine) -> Option<Stream> {
+        #[cold]
+        fn check_finalized(routine: Routine) {
+            if !library::is_finalized() {
+                library::refuse(routine);
+            }
+        }
+        if self == Self::INVALID {
+            return None;
+        }
+        if library::if_open().is_none() {
+            check_finalized(routine);
+            return None;
+        }
+        // SAFETY: the crate's conditions.
+        Some(unsafe { self.created_while_open(routine) }.map_or(Stream::DEFAULT, Context::stream))
+    }
+
     unsafe fn team(self, routine: Routine) -> TeamHandle {
         // SAFETY: the crate's conditions.
         unsafe { self.created(routine) }.map_or(TeamHandle::WORLD, Context::team)
@@ -81,6 +102,13 @@ impl Ctx {
     /// The live context, or none for the default one.
     #[inline]
     unsafe fn created(self, routine: Routine) -> Option<&'static Context> {
+        library::get(routine);
+        // SAFETY: the crate's conditions.
+        unsafe { self.created_while_open(routine) }
+    }
+
+    #[inline]
+    unsafe fn created_while_open(self, routine: Routine) -> Option<&'static Context> {
         #[cold]
         fn is_dead(routine: Routine, ctx: Ctx) -> ! {
             if ctx == Ctx::INVALID {
@@ -92,7 +120,6 @@ impl Ctx {
                 ctx.0
             )
         }
-        library::get(routine);
         if self == Self::DEFAULT {
             return None;
         }
@@ -116,7 +143,12 @@ impl Context {
         TeamHandle(self.team.load(Relaxed))
     }
 
+    fn key(&self) -> (usize, usize) {
+        (self.team().0.addr(), ptr::from_ref(self).addr())
+    }
+
     fn destroy(&'static self) {
+        lock(&LIVE).remove(&self.key());
         self.stream().quiet();
         self.n_pes.store(0, Relaxed);
         self.team.store(ptr::null_mut(), Relaxed);
@@ -124,14 +156,19 @@ impl Context {
     }
 }
 
-/// Completes and destroys the contexts of one team, or of all.
-pub fn destroy_all(of: Option<TeamHandle>) {
-    let chosen = |team| team != TeamHandle::INVALID && of.is_none_or(|of| of == team);
-    CONTEXTS
-        .all()
-        .into_iter()
-        .filter(|context| chosen(context.team()))
-        .for_each(Context::destroy);
+/// Completes and destroys every context.
+pub fn destroy_all() {
+    destroy_within(..);
+}
+
+/// Completes and destroys the contexts of a team.
+pub fn destroy_those_of(team: TeamHandle) {
+    destroy_within((team.0.addr(), 0)..=(team.0.addr(), usize::MAX));
+}
+
+fn destroy_within(keys: impl RangeBounds<(usize, usize)>) {
+    let contexts: Vec<_> = lock(&LIVE).range(keys).map(|entry| *entry.1).collect();
+    contexts.into_iter().for_each(Context::destroy);
 }
 
 pub unsafe fn create(routine: Routine, options: i64, ctx: *mut Ctx) -> c_int {
@@ -139,17 +176,12 @@ pub unsafe fn create(routine: Routine, options: i64, ctx: *mut Ctx) -> c_int {
     unsafe { create_on(routine, TeamHandle::WORLD, options, ctx) }
 }
 
-pub unsafe fn create_on(routine: Routine, team: TeamHandle, options: i64, ctx: *mut Ctx) -> c_int {
+/// Every context is thread-safe and orders stores at no cost, so the options change nothing.
+pub unsafe fn create_on(routine: Routine, team: TeamHandle, _options: i64, ctx: *mut Ctx) -> c_int {
     // SAFETY: the crate's conditions.
     unsafe { give(routine, "ctx", ctx, Ctx::INVALID) };
     if team == TeamHandle::INVALID {
         return 1;
-    }
-    if options & !OPTIONS != 0 {
-        fail!(
-            routine,
-            "options {options:#x} is not a combination of the SHMEM_CTX_* constants"
-        );
     }
     // SAFETY: the crate's conditions.
     let peers = &unsafe { team.get(routine) }.peers;
@@ -158,20 +190,19 @@ pub unsafe fn create_on(routine: Routine, team: TeamHandle, options: i64, ctx: *
     context.n_pes.store(peers.len(), Relaxed);
     context.stream.store(Stream::fresh().number(), Relaxed);
     context.team.store(team.0.cast_mut(), Relaxed);
+    lock(&LIVE).insert(context.key(), context);
     // SAFETY: the crate's conditions.
     unsafe { ctx.write(Ctx(context)) };
     0
 }
 
 pub unsafe fn destroy(routine: Routine, ctx: Ctx) {
-    if ctx != Ctx::INVALID && !library::has_exited() {
+    if ctx != Ctx::INVALID && !library::is_finalized() {
         // SAFETY: the crate's conditions.
         match unsafe { ctx.created(routine) } {
             Some(context) => context.destroy(),
-            None => fail!(
-                routine,
-                "SHMEM_CTX_DEFAULT is predefined and cannot be destroyed"
-            ),
+            // The default context cannot be destroyed, so only its operations are completed.
+            None => Stream::DEFAULT.quiet(),
         }
     }
 }
@@ -199,18 +230,12 @@ pub unsafe fn session_start(
     routine: Routine,
     ctx: Ctx,
     _options: i64,
-    config: *const SessionConfig,
-    mask: i64,
+    _config: *const SessionConfig,
+    _mask: i64,
 ) {
     if ctx != Ctx::INVALID {
         // SAFETY: the crate's conditions.
         unsafe { ctx.created(routine) };
-    }
-    if mask != 0 && config.is_null() {
-        fail!(
-            routine,
-            "config_mask is {mask:#x}, but `config` is a null pointer"
-        );
     }
 }
 

@@ -16,6 +16,7 @@ mod atomics;
 mod collectives;
 mod contexts;
 mod error;
+mod exit;
 mod memory;
 mod native;
 mod ordering;

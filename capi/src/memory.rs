@@ -5,9 +5,10 @@ use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use symheap::ErrorKind;
 use symheap::bridge::{self, Object};
 
-use crate::error::{Routine, fail};
+use crate::error::Routine;
 use crate::state::library;
 use crate::state::objects::{self, hold, take};
 use crate::state::team::Team;
@@ -82,6 +83,11 @@ fn allocate(
         .allocate(routine, [count, size], align, zeroed, &if_unequal)
     {
         Ok(object) => request.grant(object, count * size),
+        // Programs try alignments to see which are served.
+        Err(error) if error.kind() == ErrorKind::InvalidArgument && !align.is_power_of_two() => {
+            library::get(routine).warn(routine, error);
+            ptr::null_mut()
+        }
         Err(error) => {
             report(routine, team, error);
             ptr::null_mut()
@@ -117,9 +123,6 @@ pub unsafe fn align_on(
     alignment: usize,
     size: usize,
 ) -> *mut u8 {
-    if size != 0 && !alignment.is_power_of_two() {
-        fail!(routine, "the alignment {alignment} is not a power of two");
-    }
     // SAFETY: the crate's conditions.
     allocate(
         routine,
@@ -131,7 +134,7 @@ pub unsafe fn align_on(
 }
 
 pub unsafe fn free_on(routine: Routine, team: TeamHandle, ptr: *mut u8) {
-    if !ptr.is_null() && !library::has_exited() {
+    if !ptr.is_null() && !library::is_finalized() {
         // SAFETY: the crate's conditions.
         take(routine, unsafe { team.get(routine) }, ptr)
             .object

@@ -11,17 +11,17 @@ use crate::state::{library, objects};
 
 #[inline]
 pub unsafe fn fence(routine: Routine, ctx: Ctx) {
-    if ctx != Ctx::INVALID {
-        // SAFETY: the crate's conditions.
-        unsafe { ctx.stream(routine) }.fence();
+    // SAFETY: the crate's conditions.
+    if let Some(stream) = unsafe { ctx.stream_to_order(routine) } {
+        stream.fence();
     }
 }
 
 #[inline]
 pub unsafe fn quiet(routine: Routine, ctx: Ctx) {
-    if ctx != Ctx::INVALID {
-        // SAFETY: the crate's conditions.
-        unsafe { ctx.stream(routine) }.quiet();
+    // SAFETY: the crate's conditions.
+    if let Some(stream) = unsafe { ctx.stream_to_order(routine) } {
+        stream.quiet();
     }
 }
 
@@ -42,8 +42,12 @@ unsafe fn lock_at(routine: Routine, lock: *mut i64) -> bridge::Lock {
     // Spreads locks over the PEs that have the word. Each computes the same home from the offset.
     let turn = offset / size_of::<i64>();
     let home = objects::member_with(lock.addr(), turn).unwrap_or_else(|| {
-        let peers = &library::get(routine).world.peers;
-        peers[turn % peers.len()]
+        let core = &library::get(routine).core;
+        if offset < core.heap.addresses.len() {
+            &core.peers[turn % core.peers.len()]
+        } else {
+            core.same_executable[turn % core.same_executable.len()]
+        }
     });
     // SAFETY: the address has been checked, and the program uses the word for nothing else.
     unsafe { bridge::Lock::at(home.at(Stream::DEFAULT, offset)) }

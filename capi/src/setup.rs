@@ -3,9 +3,9 @@
 //! The runtime starts once and ends when the process exits. Initialising and finalising again only
 //! open and close this layer.
 
+use std::env;
 use std::ffi::{c_char, c_int};
 use std::sync::Mutex;
-use std::{env, mem, ptr};
 
 use symheap::bridge;
 
@@ -14,7 +14,7 @@ use crate::state::library::{self, LIBRARY, Library, has_exited, is_forked, refus
 use crate::state::slots::lock;
 use crate::state::team::{Team, TeamConfig};
 use crate::state::{objects, team_handle};
-use crate::{active_sets, address, contexts};
+use crate::{active_sets, address, contexts, exit};
 
 const NAME: &str = concat!("symheap ", env!("CARGO_PKG_VERSION"), "\0");
 const THREAD_MULTIPLE: c_int = 3;
@@ -31,18 +31,13 @@ extern "C" fn on_load() {
     extern "C" fn in_child() {
         if LIBRARY.get().is_some() {
             library::set_forked();
-            close();
+            exit::close();
         }
     }
     // These come first, so that `in_child` writes to the child's own variables.
     bridge::watch_forks();
     // SAFETY: the library is never unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-}
-
-fn close() {
-    address::close();
-    library::close();
 }
 
 fn try_init(routine: Routine) -> symheap::Result<()> {
@@ -74,14 +69,9 @@ fn start() -> symheap::Result<Library> {
             .any(|prefix| env::var_os(format!("{prefix}{name}")).is_some())
     };
     // It is in place before any PE can return from initialisation and end the job.
-    flush_on_termination();
-    extern "C" fn after_the_runtime() {
-        library::set_exited();
-        close();
-    }
-    // SAFETY: the library is never unloaded. Exit handlers run in reverse order.
-    unsafe { libc::atexit(after_the_runtime) };
+    exit::watch_termination();
     let core = bridge::start()?;
+    exit::watch_exit();
     let team = |team| Team::new(team, TeamConfig::default());
     let (world, shared) = (team(core.world.clone()), team(core.world.split_host()?));
     if core.world.my_pe() == 0 && (is_set("VERSION") || is_set("INFO")) {
@@ -104,10 +94,11 @@ fn start() -> symheap::Result<Library> {
         }
     }
     if is_set("DEBUG") {
-        let [heap, globals] = [&core.heap.addresses, &core.globals.addresses];
-        let [heap_size, globals_size] = [heap.len(), globals.len()].map(bridge::bytes);
+        let (heap, globals) = (&core.heap.addresses, address::list(&core.globals));
+        let globals_size = core.globals.iter().map(|run| run.addresses.len()).sum();
+        let [heap_size, globals_size] = [heap.len(), globals_size].map(bridge::bytes);
         bridge::report(format_args!(
-            "heap: {heap_size} at {heap:#x?}; global variables: {globals_size} at {globals:#x?}"
+            "heap: {heap_size} at {heap:#x?}; global variables: {globals_size} at {globals}"
         ));
     }
     Ok(Library {
@@ -118,50 +109,20 @@ fn start() -> symheap::Result<Library> {
     })
 }
 
-/// The launcher ends a job by `SIGTERM`, and `shmem_global_exit` promises that output is flushed.
-fn flush_on_termination() {
-    extern "C" fn flush(signal: c_int) {
-        // SAFETY: the process is ending. `fflush` is not meant for signal handlers: at worst it
-        // repeats bytes that were being written, or blocks on a lock until the alarm.
-        unsafe {
-            libc::signal(libc::SIGALRM, libc::SIG_DFL);
-            libc::alarm(1);
-            // A child's buffers hold what its parent will write too.
-            if !is_forked() {
-                libc::fflush(ptr::null_mut());
-            }
-            libc::raise(signal);
-        }
-    }
-    // SAFETY: zeros are a valid `sigaction`, and `flush` has a handler's signature.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(libc::SIGTERM, ptr::null(), &mut action);
-        if action.sa_sigaction == libc::SIG_DFL {
-            action.sa_sigaction = flush as extern "C" fn(c_int) as usize;
-            action.sa_flags = libc::SA_RESETHAND;
-            libc::sigaction(libc::SIGTERM, &action, ptr::null_mut());
-        }
-    }
-}
-
 pub fn init(routine: Routine) {
     try_init(routine).unwrap_or_else(|error| fail!(routine, "{error}"));
 }
 
-pub unsafe fn init_thread(routine: Routine, requested: c_int, provided: *mut c_int) -> c_int {
-    if !(0..=THREAD_MULTIPLE).contains(&requested) {
-        fail!(
-            routine,
-            "the level {requested} is not one of the SHMEM_THREAD_* constants"
-        );
-    }
+/// Every level gets `SHMEM_THREAD_MULTIPLE`.
+pub unsafe fn init_thread(routine: Routine, _requested: c_int, provided: *mut c_int) -> c_int {
     if let Err(error) = try_init(routine) {
         bridge::report(format_args!("{routine}: {error}"));
         return 1;
     }
-    // SAFETY: the crate's conditions.
-    unsafe { give(routine, "provided", provided, THREAD_MULTIPLE) };
+    if !provided.is_null() {
+        // SAFETY: the crate's conditions.
+        unsafe { provided.write(THREAD_MULTIPLE) };
+    }
     0
 }
 
@@ -171,28 +132,25 @@ pub fn start_pes(routine: Routine, _ignored: c_int) {
     }
 }
 
+/// A call that matches no initialisation does nothing.
 pub fn finalize(routine: Routine) {
-    if has_exited() {
+    // A child of `fork` must not take the lock, which another thread may have held.
+    if has_exited() || is_forked() {
         return;
     }
-    let library = library::get(routine);
     let mut depth = lock(&DEPTH);
+    let Some(library) = library::if_open() else {
+        return;
+    };
     library.world.core.finalize(routine, *depth == 1);
-    *depth = depth.saturating_sub(1);
+    *depth -= 1;
     if *depth == 0 {
-        close();
-        contexts::destroy_all(None);
+        exit::close_after_finalize();
+        contexts::destroy_all();
         objects::release_all();
         team_handle::destroy_all();
         active_sets::forget_all();
     }
-}
-
-pub fn global_exit(routine: Routine, status: c_int) -> ! {
-    if is_forked() {
-        refuse(routine);
-    }
-    bridge::abort(status)
 }
 
 pub unsafe fn query_initialized(routine: Routine, initialized: *mut c_int) {

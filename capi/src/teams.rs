@@ -14,7 +14,7 @@ use crate::state::team_handle::TeamHandle;
 const NUM_CONTEXTS: i64 = 1;
 
 pub unsafe fn destroy(routine: Routine, team: TeamHandle) {
-    if library::has_exited() {
+    if library::is_finalized() {
         return;
     }
     if team == TeamHandle::WORLD || team == TeamHandle::SHARED {
@@ -26,7 +26,7 @@ pub unsafe fn destroy(routine: Routine, team: TeamHandle) {
     // SAFETY: the crate's conditions; what is left is a slot.
     unsafe {
         if team.get_valid(routine).is_some() {
-            contexts::destroy_all(Some(team));
+            contexts::destroy_those_of(team);
             (*team.0).empty();
         }
     }
@@ -52,7 +52,7 @@ pub unsafe fn get_config(
     let Some(team) = (unsafe { team.get_valid(routine) }) else {
         return 1;
     };
-    if selects_contexts(routine, mask) {
+    if selects_contexts(mask) {
         // SAFETY: the crate's conditions.
         unsafe { give(routine, "config", config, team.config) };
     }
@@ -66,18 +66,13 @@ pub unsafe fn translate_pe(routine: Routine, from: TeamHandle, pe: c_int, to: Te
     rank().map_or(-1, |rank| rank as c_int)
 }
 
-fn selects_contexts(routine: Routine, mask: i64) -> bool {
-    if mask & !NUM_CONTEXTS != 0 {
-        fail!(
-            routine,
-            "the mask {mask:#x} is neither 0 nor SHMEM_TEAM_NUM_CONTEXTS"
-        );
-    }
-    mask != 0
+/// Other bits select nothing that a configuration has.
+fn selects_contexts(mask: i64) -> bool {
+    mask & NUM_CONTEXTS != 0
 }
 
 unsafe fn read_config(routine: Routine, config: *const TeamConfig, mask: i64) -> TeamConfig {
-    if !selects_contexts(routine, mask) {
+    if !selects_contexts(mask) {
         return TeamConfig::default();
     }
     // SAFETY: the crate's conditions.

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::fmt::Debug;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::fence;
 
 use symheap::bridge::{self, Op, Scalar};
 
@@ -53,8 +55,8 @@ impl<T: Integer> Operand<T> for Each<T> {
 #[derive(Clone, Copy, Debug)]
 pub struct Each<T>(pub *const T);
 
-/// Checked variables and their condition.
-struct Set<T, V> {
+/// Checked variables and their condition. Misaligned ones get code of their own.
+struct Set<T, V, const ALIGNED: bool> {
     routine: Routine,
     ivars: *const T,
     len: usize,
@@ -65,7 +67,7 @@ struct Set<T, V> {
     operand: V,
 }
 
-impl<T: Integer, V: Operand<T>> Set<T, V> {
+impl<T: Integer, V: Operand<T>, const ALIGNED: bool> Set<T, V, ALIGNED> {
     /// The pointers must stay valid while the set is used.
     #[inline]
     unsafe fn new(
@@ -78,12 +80,13 @@ impl<T: Integer, V: Operand<T>> Set<T, V> {
     ) -> Self {
         if len == 0 {
             library::get(routine);
-        } else {
+        } else if ALIGNED && len == 1 {
             Span::word(ivars).offset(routine);
-            operand.check(routine);
-        }
-        if len > 1 {
+        } else {
             Span::bytes(ivars, size_of_many::<T>(routine, len)).offset(routine);
+        }
+        if len > 0 {
+            operand.check(routine);
         }
         let Some(&(sign, accepted)) = COMPARISONS.get((cmp as usize).wrapping_sub(1)) else {
             fail!(routine, "cmp {cmp} is not one of the SHMEM_CMP_* constants");
@@ -119,7 +122,12 @@ impl<T: Integer, V: Operand<T>> Set<T, V> {
     #[inline]
     fn satisfied(&self, index: usize) -> Option<T> {
         // SAFETY: `index` is below `len`, and `new` has checked the variables.
-        let (value, operand) = unsafe { (load(self.ivars.add(index)), self.operand.at(index)) };
+        let (value, operand) = unsafe {
+            (
+                load::<T, ALIGNED>(self.ivars.add(index)),
+                self.operand.at(index),
+            )
+        };
         self.accepted[(value.cmp(&operand) as isize + 1) as usize].then_some(value)
     }
 
@@ -176,7 +184,12 @@ impl<T: Integer, V: Operand<T>> Set<T, V> {
         let ivars = *ivars;
         let pending = self.first_pending(0).unwrap_or(0);
         // SAFETY: a set that is waited for has a variable at `pending`.
-        let (value, operand) = unsafe { (load(ivars.add(pending)), self.operand.at(pending)) };
+        let (value, operand) = unsafe {
+            (
+                load::<T, ALIGNED>(ivars.add(pending)),
+                self.operand.at(pending),
+            )
+        };
         let which = if *len == 1 {
             "the variable".into()
         } else {
@@ -188,9 +201,12 @@ impl<T: Integer, V: Operand<T>> Set<T, V> {
 
 /// Reads with acquire ordering, which pairs with the release of the signal or fence that came before.
 #[inline]
-unsafe fn load<T: Scalar>(at: *const T) -> T {
-    // SAFETY: the caller has checked that this is an aligned, symmetric `T`.
+unsafe fn load<T: Scalar, const ALIGNED: bool>(at: *const T) -> T {
+    // SAFETY: the caller has checked that this is a symmetric `T`, and aligned if it says so.
     unsafe {
+        if !ALIGNED {
+            return load_misaligned(at);
+        }
         T::apply(
             at.cast_mut().cast(),
             Op::Read,
@@ -201,11 +217,58 @@ unsafe fn load<T: Scalar>(at: *const T) -> T {
     }
 }
 
+/// No store to such a variable is atomic, so neither is this.
+#[cold]
+unsafe fn load_misaligned<T: Scalar>(at: *const T) -> T {
+    #[derive(Clone, Copy)]
+    #[repr(C, packed)]
+    struct Packed<T>(T);
+    // SAFETY: the caller has checked that this is a symmetric `T`.
+    let Packed(value) = unsafe { at.cast::<Packed<T>>().read_volatile() };
+    // Pairs with the release of the signal or fence that came before.
+    fence(Acquire);
+    value
+}
+
+/// Evaluates an expression with the set of one variable.
+macro_rules! on_variable {
+    ($set:ident = ($routine:ident, $ivar:ident, $cmp:ident, $value:ident) => $body:expr) => {
+        if $ivar.is_aligned() {
+            // SAFETY: the crate's conditions.
+            let $set = unsafe { Set::<_, _, true>::one($routine, $ivar, $cmp, $value) };
+            $body
+        } else {
+            out_of_line(
+                $routine,
+                $ivar,
+                $cmp,
+                $value,
+                |$routine, $ivar, $cmp, $value| {
+                    // SAFETY: the crate's conditions.
+                    let $set = unsafe { Set::<_, _, false>::one($routine, $ivar, $cmp, $value) };
+                    $body
+                },
+            )
+        }
+    };
+}
+
+/// Passes the arguments in registers, so that the caller needs no frame for the rare case.
+#[cold]
+#[inline(never)]
+fn out_of_line<T, R>(
+    routine: Routine,
+    ivar: *mut T,
+    cmp: c_int,
+    value: T,
+    body: impl FnOnce(Routine, *mut T, c_int, T) -> R,
+) -> R {
+    body(routine, ivar, cmp, value)
+}
+
 #[inline(never)]
 pub unsafe fn wait_until<T: Integer>(routine: Routine, ivar: *mut T, cmp: c_int, value: T) {
-    // SAFETY: the crate's conditions.
-    let set = unsafe { Set::one(routine, ivar, cmp, value) };
-    set.wait(|| set.satisfied(0));
+    on_variable!(set = (routine, ivar, cmp, value) => _ = set.wait(|| set.satisfied(0)))
 }
 
 pub unsafe fn wait<T: Integer>(routine: Routine, ivar: *mut T, value: T) {
@@ -215,22 +278,20 @@ pub unsafe fn wait<T: Integer>(routine: Routine, ivar: *mut T, value: T) {
 
 #[inline(never)]
 pub unsafe fn test<T: Integer>(routine: Routine, ivar: *mut T, cmp: c_int, value: T) -> c_int {
-    // SAFETY: the crate's conditions.
-    let set = unsafe { Set::one(routine, ivar, cmp, value) };
-    bridge::test(|| set.satisfied(0)).is_some().into()
+    on_variable!(set = (routine, ivar, cmp, value) => {
+        c_int::from(bridge::test(|| set.satisfied(0)).is_some())
+    })
 }
 
 pub unsafe fn signal_wait_until(routine: Routine, signal: *mut u64, cmp: c_int, value: u64) -> u64 {
-    // SAFETY: the crate's conditions.
-    let set = unsafe { Set::one(routine, signal, cmp, value) };
-    set.wait(|| set.satisfied(0))
+    on_variable!(set = (routine, signal, cmp, value) => set.wait(|| set.satisfied(0)))
 }
 
 pub unsafe fn signal_fetch(routine: Routine, signal: *const u64) -> u64 {
     Span::word(signal).offset(routine);
     bridge::poll();
     // SAFETY: the address has been checked.
-    unsafe { load(signal) }
+    unsafe { load::<_, true>(signal) }
 }
 
 /// Defines the routines on arrays, given what each does with its checked set.
@@ -243,8 +304,14 @@ macro_rules! on_arrays {
         ) $(-> $result)? {
             // SAFETY: the crate's conditions.
             unsafe {
-                let $set = Set::new(routine, ivars, nelems, status, cmp, operand);
-                $body
+                if ivars.is_aligned() {
+                    let $set = Set::<_, _, true>::new(routine, ivars, nelems, status, cmp, operand);
+                    $body
+                } else {
+                    std::hint::cold_path();
+                    let $set = Set::<_, _, false>::new(routine, ivars, nelems, status, cmp, operand);
+                    $body
+                }
             }
         }
     )*};

@@ -90,6 +90,7 @@ RMA_TYPES(BOTH_FORMS, ARITHMETIC)
 COMPLEX_TYPES(BOTH_FORMS, COMPLEX)
 RMA_TYPES(BOTH_FORMS, ORDERED)
 BITWISE_REDUCE_TYPES(BOTH_FORMS, BITWISE)
+OLD_INTEGER_TYPES(BOTH_FORMS, BITWISE)
 
 static void source_and_destination_may_be_one_buffer(int n) {
     long *x = (long *)shmem_malloc(npes * n * sizeof(long));
@@ -154,6 +155,7 @@ int main(void) {
     COMPLEX_TYPES(BOTH_FORMS, RUN_COMPLEX)
 #define RUN_BITWISE(T, N, CALL) bitwise_##N##_##CALL();
     BITWISE_REDUCE_TYPES(BOTH_FORMS, RUN_BITWISE)
+    OLD_INTEGER_TYPES(BOTH_FORMS, RUN_BITWISE)
     moves_mem_AS_BYTES();
     source_and_destination_may_be_one_buffer(3);
     source_and_destination_may_be_one_buffer(40001);

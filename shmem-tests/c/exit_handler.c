@@ -1,4 +1,4 @@
-/* A program that tidies up in an exit handler, which runs after the library's own. */
+/* A program that tidies up in an exit handler, which is older than shmem_init. */
 #include <shmem.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -37,11 +37,13 @@ int main(int argc, char **argv) {
     ONE("destroy-world") shmem_team_destroy(SHMEM_TEAM_WORLD);
     ONE("free-inside") shmem_free(heap + 1);
     ONE("free-on-other-team") shmemx_free_on_team(reversed, heap);
-    ONE("outside-active-set") shmem_barrier(0, 0, 1, sync_words);
     ONE("active-set-too-large") shmem_barrier(1, 1, npes, sync_words);
     ONE("bad-root") shmem_long_broadcast(SHMEM_TEAM_WORLD, heap, global, 1, npes);
     ONE("bad-alignment") shmem_align(24, 8);
     ONE("reduce-to-stack") shmem_long_sum_reduce(SHMEM_TEAM_WORLD, local, global, 1);
+    ONE("reduce-to-null") shmem_long_sum_reduce(SHMEM_TEAM_WORLD, NULL, global, 1);
+    ONE("reduce-to-constant") shmem_long_sum_reduce(SHMEM_TEAM_WORLD, (long *)&constant, global, 1);
+    ONE("reduce-past-heap") shmem_long_sum_reduce(SHMEM_TEAM_WORLD, heap, heap, (size_t)1 << 40);
     ONE("list-without-caller") shmemx_team_from_pe_list((int[]){0}, 1, &team);
     ONE("past-object") shmem_long_put(heap + 1, local, 4, 0);
     ALL("destroyed-team") {

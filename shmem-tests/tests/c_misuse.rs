@@ -71,18 +71,18 @@ fn a_bad_argument_is_named_with_its_routine_and_pe() {
         ("double-free", "shmem_free", "already been freed"),
         ("free-inside", "shmem_free", "8 bytes into an object"),
         ("free-on-other-team", "shmemx_free_on_team", "another team"),
-        (
-            "outside-active-set",
-            "shmem_barrier",
-            "not in the active set",
-        ),
         ("active-set-too-large", "shmem_barrier", "PE_size 3"),
         ("bad-root", "shmem_long_broadcast", "root 3"),
-        ("bad-alignment", "shmem_align", "24"),
         (
-            "reduce-to-stack",
+            "reduce-to-null",
             "shmem_long_sum_reduce",
-            "is not symmetric",
+            "`dest` is a null",
+        ),
+        ("reduce-to-constant", "shmem_long_sum_reduce", "read-only"),
+        (
+            "reduce-past-heap",
+            "shmem_long_sum_reduce",
+            "past the end of the symmetric heap",
         ),
         ("list-without-caller", "shmemx_team_from_pe_list", "[0]"),
         ("after-finalize", "shmem_long_g", "after shmem_finalize"),
@@ -102,6 +102,22 @@ fn a_bad_argument_is_named_with_its_routine_and_pe() {
             &[&format!("PE 1: {routine}: "), phrase],
         );
     }
+}
+
+#[test]
+fn calls_with_one_harmless_meaning_are_accepted_in_silence() {
+    let program = build("lenient", &[]);
+    for outcome in Job::new().pes([1, 5]).run_program(&program, [""; 0]) {
+        assert_eq!(outcome.output, "passed\n", "{outcome}");
+    }
+    let debugged = Job::new()
+        .env("SHMEM_DEBUG", "1")
+        .run_program(&program, [""; 0]);
+    let warnings = [
+        "warning: the caller is not in the active set",
+        "warning: cannot align an object to 24",
+    ];
+    shmem_tests::assert_all_mention(&debugged, &warnings);
 }
 
 #[test]
@@ -141,6 +157,18 @@ fn mismatched_collectives_name_both_calls() {
         &program,
         "different-reductions",
         &["shmem_long_max_reduce", "shmem_long_sum_reduce"],
+    );
+    fails_saying(
+        &job,
+        &program,
+        "bad-alignment",
+        &["shmem_align", "shmem_finalize"],
+    );
+    fails_saying(
+        &job,
+        &program,
+        "reduce-to-stack",
+        &["shmem_long_sum_reduce", "shmem_finalize"],
     );
     fails_saying(&job, &program, "different-objects", &["shmem_free", "PE 1"]);
 }

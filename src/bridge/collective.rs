@@ -9,7 +9,7 @@ use crate::team::{Buffers, Parts, Scan, Spread};
 
 /// With no source, the input is in the destination.
 #[inline]
-fn buffers<'a, T: Pod>(source: Option<&'a [T]>, dest: &'a mut [T]) -> Buffers<'a> {
+fn buffers<'a>(source: Option<&'a [u8]>, dest: &'a mut [u8]) -> Buffers<'a> {
     match source {
         Some(source) => Buffers::apart(source, dest),
         None => Buffers::in_place(dest),
@@ -83,13 +83,14 @@ impl Team {
             .all_to_all_bytes(buffers(source, dest), &both, &both, Routine(routine));
     }
 
-    /// Combines all members' sources in `dest`, or works in place if there is none.
+    /// Combines all members' sources in `dest`, or works in place if there is none. The buffers
+    /// hold `T`s, at any alignment.
     #[inline]
     pub fn reduce<T: Pod>(
         &self,
         routine: &'static str,
-        source: Option<&[T]>,
-        dest: &mut [T],
+        source: Option<&[u8]>,
+        dest: &mut [u8],
         op: impl ReduceOp<T>,
     ) {
         self.0
@@ -101,8 +102,8 @@ impl Team {
     pub fn scan<T: Pod>(
         &self,
         routine: &'static str,
-        source: Option<&[T]>,
-        dest: &mut [T],
+        source: Option<&[u8]>,
+        dest: &mut [u8],
         op: impl ReduceOp<T>,
         scan: Scan,
     ) {

@@ -12,7 +12,7 @@ pub fn start_preferring(providers: Vec<String>, domains: Vec<String>) -> Result<
         preferences: Preferences { providers, domains },
         ..Options::default()
     })?;
-    Ok((Core::new(&world, 0..0, Vec::new()), world))
+    Ok((Core::new(&world), world))
 }
 
 /// Whether this job can apply an operation that makes sense for a `T`.

@@ -1,6 +1,8 @@
 //! Starting a PE, and where its symmetric memory then lies.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
+use std::os::fd::BorrowedFd;
 
 use super::place::Peer;
 use super::team::Team;
@@ -18,10 +20,14 @@ pub struct Core {
     pub peers: &'static [Peer],
     /// The symmetric heap, which is at offset 0, and the unused margin after it.
     pub heap: Segment,
-    /// The executable's writable variables.
-    pub globals: Segment,
+    /// The executable's writable variables. Large data of the medium code model is a further segment.
+    pub globals: Vec<Segment>,
     /// Where the executable's read-only data lies.
     pub constants: Vec<Range<usize>>,
+    /// The PEs that run this PE's executable, and so have its variables, by world rank.
+    pub same_executable: Vec<&'static Peer>,
+    /// The offset on every PE of zeroed words for the interface's own use, which no address reaches.
+    pub control: Option<usize>,
 }
 
 /// A range of this process's memory that other PEs can reach, in whole cache lines.
@@ -32,45 +38,59 @@ pub struct Segment {
     pub offset: usize,
 }
 
+/// The room for [`Core::control`], ahead of the variables. It is whole pages on every system.
+const CONTROL_LEN: usize = 64 << 10;
+
 /// Joins the job, with the executable's variables symmetric. Only the first call in a process starts
 /// anything. Collective.
 pub fn start() -> Result<Core> {
     let image = Image::of_program();
-    let variables = image.globals();
-    let share = Box::new(|file: std::os::fd::BorrowedFd, offset| globals::share(file, offset));
+    let share = |file: BorrowedFd, offset| globals::share(file, offset + CONTROL_LEN);
     let world = runtime::init_with(Options {
-        globals: Some((variables.len(), share)),
+        globals: Some((CONTROL_LEN + image.writable_len(), Box::new(share))),
         ..Options::default()
     })?;
     wait::finalize::enable();
-    Ok(Core::new(&world, variables, image.constant))
+
+    let mut core = Core::new(&world);
+    let mut hasher = DefaultHasher::new();
+    image.identify(|bytes| hasher.write(bytes));
+    let own = hasher.finish();
+    let executables = core.peers.iter().zip(world.allgather(own));
+    core.same_executable = executables
+        .filter_map(|(peer, executable)| (executable == own).then_some(peer))
+        .collect();
+    // Another interface may have started the runtime, without room for variables.
+    let room = &transport::get().topology.segment.layout.globals;
+    if !room.is_empty() {
+        let segment = |(addresses, position)| Segment {
+            addresses,
+            offset: room.start + CONTROL_LEN + position,
+        };
+        core.globals = image.writable_runs().map(segment).collect();
+        core.control = Some(room.start);
+        core.heap.addresses.end += Layout::MARGIN;
+    }
+    core.constants = image.constant;
+    Ok(core)
 }
 
 impl Core {
-    pub(super) fn new(
-        world: &crate::World,
-        variables: Range<usize>,
-        constants: Vec<Range<usize>>,
-    ) -> Self {
+    /// A PE with only its heap symmetric.
+    pub(super) fn new(world: &crate::World) -> Self {
         let topology = transport::get().topology;
         let base = topology.segment.mapping.base().expose_provenance();
-        // The runtime may have been started without them, by another interface.
-        let (variables, margin) = match topology.segment.layout.globals.is_empty() {
-            true => (0..0, 0),
-            false => (variables, Layout::MARGIN),
-        };
         Self {
             world: Team((**world).clone()),
             peers: Peer::all(&topology.peers),
             heap: Segment {
-                addresses: base..base + topology.segment.layout.heap.len() + margin,
+                addresses: base..base + topology.segment.layout.heap.len(),
                 offset: 0,
             },
-            globals: Segment {
-                addresses: variables,
-                offset: topology.segment.layout.globals.start,
-            },
-            constants,
+            globals: Vec::new(),
+            constants: Vec::new(),
+            same_executable: Vec::new(),
+            control: None,
         }
     }
 }

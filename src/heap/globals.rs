@@ -21,19 +21,17 @@ pub(crate) use fork::watch_forks;
 pub(crate) use image::Image;
 use image::{Segment, page_size};
 
-/// Moves the pages of [`Image::globals`] to `file_offset` in `file`.
+/// Moves the pages of [`Image::writable_runs`], end to end, to `file_offset` in `file`.
 ///
 /// That part of the file must be all zeros and not in use.
 pub(crate) fn share(file: BorrowedFd<'_>, file_offset: usize) -> Result<()> {
     let image = Image::of_program();
-    let range = image.globals();
-    let position = |address: usize| file_offset + (address - range.start);
     let moved = (|| {
         let page_map = File::open("/proc/self/pagemap").ok();
         let own = File::from(file.try_clone_to_owned()?);
         freeze::while_frozen(&image.writable, || {
             for segment in &image.writable {
-                let at = position(segment.pages.start);
+                let at = file_offset + segment.position;
                 copy(segment, page_map.as_ref(), file, at)?;
                 map_over(segment, file, at)?;
             }
@@ -42,11 +40,11 @@ pub(crate) fn share(file: BorrowedFd<'_>, file_offset: usize) -> Result<()> {
         let parts = image
             .writable
             .iter()
-            .map(|s| (s.pages.clone(), position(s.pages.start)));
+            .map(|s| (s.pages.clone(), file_offset + s.position));
         fork::keep_private(own, parts.collect())
     })();
     moved.map_err(|cause| {
-        let size = Bytes(range.len());
+        let size = Bytes(image.writable_len());
         error!(
             System,
             "cannot make the program's {size} of global variables symmetric: {cause}"

@@ -40,7 +40,7 @@ fn setup() -> Vec<Family> {
         family("void shmem_init(void)", "setup::init"),
         family("int shmem_init_thread(int requested, int *provided)", "setup::init_thread"),
         family("void shmem_finalize(void)", "setup::finalize"),
-        family("SYMHEAP_NORETURN void shmem_global_exit(int status)", "setup::global_exit"),
+        family("SYMHEAP_NORETURN void shmem_global_exit(int status)", "exit::global_exit"),
         family("void shmem_query_initialized(int *initialized)", "setup::query_initialized"),
         family("void shmem_query_thread(int *provided)", "setup::query_thread"),
         family("int shmem_my_pe(void)", "setup::my_pe"),

@@ -67,12 +67,15 @@ pub const MEM: Table = &["mem"];
 
 pub const AMO: Table = &[WORDS];
 pub const EXTENDED_AMO: Table = &["float double", WORDS];
-pub const BITWISE_AMO: Table = &["uint ulong ulonglong int32 int64 uint32 uint64"];
+/// The specification leaves out the plain signed types, which other libraries provide.
+pub const BITWISE_AMO: Table =
+    &["uint ulong ulonglong int32 int64 uint32 uint64 int long longlong"];
 
 pub const WAIT: Table = &["short ushort", WORDS];
 pub const OLD_WAIT: Table = &[OLD_INTEGERS];
 
-pub const BITWISE_REDUCE: Table = &[UNSIGNED, FIXED];
+/// Here too the plain signed types are more than the specification asks for.
+pub const BITWISE_REDUCE: Table = &[UNSIGNED, FIXED, OLD_INTEGERS];
 pub const ORDERED_REDUCE: Table = RMA;
 pub const ARITHMETIC_REDUCE: Table = &[REAL, SIGNED, UNSIGNED, FIXED, COMPLEX];
 pub const OLD_SIZES: Table = &["32 64"];

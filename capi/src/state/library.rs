@@ -1,12 +1,14 @@
 //! The initialised library, and the message for a call that finds none.
 
+use std::fmt::Display;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
-use symheap::bridge::{self, Core};
+use symheap::bridge::{self, Core, Peer};
 
+use super::global_exit;
 use super::team::Team;
 use crate::error::{Routine, fail};
 
@@ -16,6 +18,29 @@ pub struct Library {
     pub shared: Team,
     /// `SHMEM_DEBUG` is set.
     pub debug: bool,
+}
+
+impl Library {
+    /// Whether `peer` runs this PE's executable, and so has its variables.
+    pub fn shares_globals_with(&self, peer: &Peer) -> bool {
+        let same = &self.core.same_executable;
+        !self.has_several_executables()
+            || same
+                .binary_search_by_key(&peer.world_pe(), |peer| peer.world_pe())
+                .is_ok()
+    }
+
+    pub fn has_several_executables(&self) -> bool {
+        self.core.same_executable.len() < self.core.peers.len()
+    }
+
+    /// Under `SHMEM_DEBUG`, reports a call that is accepted although the specification forbids it.
+    #[cold]
+    pub fn warn(&self, routine: Routine, message: impl Display) {
+        if self.debug {
+            bridge::report(format_args!("{routine}: warning: {message}"));
+        }
+    }
 }
 
 /// Set by the first initialisation.
@@ -62,11 +87,23 @@ pub fn set_forked() {
     FORKED.store(true, Relaxed);
 }
 
-/// Whether the process is exiting and the job has ended. Exit handlers that were registered before
-/// `shmem_init`, and destructors, run after that; routines that only tidy up then do nothing.
+/// Whether the process is exiting and the PE has finished. Exit handlers and destructors may run
+/// after that; routines that only tidy up then do nothing.
 #[inline]
 pub fn has_exited() -> bool {
-    EXITED.load(Relaxed)
+    let has_exited = EXITED.load(Relaxed);
+    if has_exited {
+        std::hint::cold_path();
+        global_exit::stop_other_thread();
+    }
+    has_exited
+}
+
+/// Whether the last `shmem_finalize` has completed every operation and freed everything, so that a
+/// request for either has been met.
+#[inline]
+pub fn is_finalized() -> bool {
+    if_open().is_none() && (has_exited() || LIBRARY.get().is_some() && !is_forked())
 }
 
 pub fn set_exited() {
@@ -81,7 +118,9 @@ pub fn refuse(routine: Routine) -> ! {
         ));
         // SAFETY: `_exit` has no preconditions. The link to the launcher is the parent's.
         unsafe { libc::_exit(1) }
-    } else if has_exited() {
+    }
+    global_exit::join_if_begun();
+    if has_exited() {
         fail!(
             routine,
             "called from an exit handler or destructor, after the job has ended"

@@ -1,0 +1,190 @@
+//! How the process of a PE ends: by `exit`, by `shmem_global_exit`, or by the launcher's `SIGTERM`.
+//!
+//! **`exit`.** Handlers run in the reverse order of their registration, so those that are older than
+//! `shmem_init` run after ours. If the program has yet to finalise, one of them may do that, so the
+//! PE stays in the job until this library's destructor, which the loader runs after the program's.
+//!
+//! **`shmem_global_exit`.** The caller writes the status to a word of every PE, runs its own exit
+//! handlers, and has the launcher end the job. A PE that gets `SIGTERM` and finds its word written
+//! runs its handlers too. Of several callers, the first to mark a word of PE 0 acts for all.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{mem, ptr, thread};
+
+use symheap::bridge::{self, Core, Op, Stream};
+
+use crate::address;
+use crate::error::Routine;
+use crate::state::global_exit;
+use crate::state::library::{self, LIBRARY};
+
+/// Among the core's control words: the one that the first caller of a global exit marks on PE 0.
+const CALLED: usize = 0;
+/// Among the core's control words: 0, or [`ANNOUNCED`] and the status of a global exit.
+const STATUS: usize = 8;
+const ANNOUNCED: u64 = 1 << 32;
+
+/// A PE that is stopped, or that computes under manual progress, does not answer.
+const ANNOUNCEMENT_LIMIT: Duration = Duration::from_secs(2);
+/// A handler may wait for a thread that is held in a collective.
+const HANDLER_LIMIT: Duration = Duration::from_secs(3);
+
+/// The process is exiting with status 0, and the PE is still in the job.
+static END_IS_DEFERRED: AtomicBool = AtomicBool::new(false);
+
+/// Makes every routine that needs the library find it closed.
+pub fn close() {
+    address::close();
+    library::close();
+}
+
+fn close_for_good() {
+    library::set_exited();
+    close();
+}
+
+/// Follows the last `shmem_finalize`. In an exit handler, the program cannot initialise again.
+pub fn close_after_finalize() {
+    if END_IS_DEFERRED.load(Relaxed) {
+        library::set_exited();
+    }
+    close();
+}
+
+/// Takes the place of the runtime's exit handler. The runtime must have started.
+pub fn watch_exit() {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+        global_exit::join_if_begun();
+        if status & 0xff == 0 && library::if_open().is_some() {
+            END_IS_DEFERRED.store(true, Relaxed);
+        } else {
+            bridge::end_process(status);
+            close_for_good();
+        }
+    }
+    bridge::take_over_exit();
+    // SAFETY: the library is never unloaded.
+    unsafe { on_exit(at_exit, ptr::null_mut()) };
+}
+
+/// The loader runs it before libfabric's destructors, since that library was loaded later. In a
+/// static link, the priority puts it after the program's own.
+#[used]
+#[unsafe(link_section = ".fini_array.00099")]
+static ON_UNLOAD: extern "C" fn() = on_unload;
+
+extern "C" fn on_unload() {
+    // The progress thread still runs during a global exit, so libfabric's destructors must not.
+    global_exit::join_if_begun();
+    if END_IS_DEFERRED.load(Relaxed) {
+        bridge::end_process(0);
+        close_for_good();
+    }
+}
+
+/// Flushes output on `SIGTERM`, by which the launcher ends a job, unless the program handles that.
+pub fn watch_termination() {
+    // SAFETY: zeros are a valid `sigaction`, and `on_termination` has a handler's signature.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(libc::SIGTERM, ptr::null(), &mut action);
+        if action.sa_sigaction == libc::SIG_DFL {
+            action.sa_sigaction = on_termination as extern "C" fn(c_int) as usize;
+            action.sa_flags = libc::SA_RESETHAND;
+            libc::sigaction(libc::SIGTERM, &action, ptr::null_mut());
+        }
+    }
+}
+
+/// Neither `fflush` nor an exit handler is meant for a signal handler. At worst they repeat bytes
+/// that were being written, crash a process that is ending anyway, or block until the alarm.
+extern "C" fn on_termination(signal: c_int) {
+    global_exit::stop_other_thread();
+    // SAFETY: these have no preconditions. The signal stays pending while this handler runs.
+    unsafe {
+        libc::signal(libc::SIGALRM, libc::SIG_DFL);
+        libc::alarm(1);
+        libc::raise(signal);
+    }
+    // A child's buffers hold what its parent will write too.
+    if library::is_forked() {
+        return;
+    }
+    if let Some(status) = announced_status() {
+        global_exit::begin(status);
+        close_for_good();
+        global_exit::run_handlers();
+    }
+    // SAFETY: a null stream stands for all open streams.
+    unsafe { libc::fflush(ptr::null_mut()) };
+}
+
+fn announced_status() -> Option<c_int> {
+    let core = &LIBRARY.get()?.core;
+    let address = core.heap.addresses.start + core.control? + STATUS;
+    // SAFETY: the word is aligned, stays mapped, and is only ever written whole.
+    let word = unsafe { AtomicU64::from_ptr(ptr::with_exposed_provenance_mut(address)) };
+    let word = word.load(Relaxed);
+    (word != 0).then_some(word as c_int)
+}
+
+/// Tells every PE of a global exit, unless another caller does. Returns whether this one did.
+fn announce(core: &Core, status: c_int) -> bool {
+    let Some(control) = core.control else {
+        return true;
+    };
+    // SAFETY: every PE has the control words, which are aligned and which no reference covers.
+    unsafe {
+        let called = core.peers[0].at(Stream::DEFAULT, control + CALLED);
+        if called.fetch(Op::Write, [1u64; 2]) != 0 {
+            return false;
+        }
+        for peer in core.peers {
+            let word = peer.at(Stream::DEFAULT, control + STATUS);
+            word.store(ANNOUNCED | u64::from(status as u32));
+        }
+    }
+    Stream::DEFAULT.quiet();
+    true
+}
+
+pub fn global_exit(routine: Routine, status: c_int) -> ! {
+    extern "C" fn on_crash(_: c_int) {
+        global_exit::give_up();
+    }
+    if library::is_forked() {
+        library::refuse(routine);
+    }
+    global_exit::begin(status);
+    let (done, announced) = mpsc::channel();
+    let core = library::if_open().map(|library| &library.core);
+    let threads = [
+        thread::Builder::new().spawn(move || {
+            let _ = done.send(core.is_none_or(|core| announce(core, status)));
+        }),
+        thread::Builder::new().spawn(move || {
+            thread::sleep(ANNOUNCEMENT_LIMIT + HANDLER_LIMIT);
+            bridge::abort(status)
+        }),
+    ];
+    if threads.iter().any(Result::is_err) {
+        bridge::abort(status);
+    }
+    if announced.recv_timeout(ANNOUNCEMENT_LIMIT) != Ok(false) {
+        global_exit::abort_job_afterwards();
+    }
+    // Destructors may pull objects from under other threads, which must not change the status.
+    for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT] {
+        // SAFETY: `on_crash` has a handler's signature.
+        unsafe { libc::signal(signal, on_crash as extern "C" fn(c_int) as usize) };
+    }
+    close_for_good();
+    global_exit::run_handlers()
+}

@@ -1,0 +1,82 @@
+//! What a C++ program's destructors and streams can count on when its process ends.
+
+mod c_support;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use c_support::*;
+use symheap::testing::{Job, Layout, Outcome};
+
+/// Builds `c/NAME.cpp` with the shared library or the static one.
+fn build_cxx(name: &str, is_static: bool) -> PathBuf {
+    let program = scratch().join(name);
+    let mut compiler = tool("oshc++");
+    compiler.args(STRICT).arg(source(&format!("{name}.cpp")));
+    if is_static {
+        compiler.arg(prefix().join("lib/libsymheap.a"));
+        compiler.args(["-Wl,-S", "-ldl"]);
+    }
+    run(compiler.arg("-o").arg(&program));
+    program
+}
+
+/// Runs `streams.cpp`, and counts the PEs whose file holds their text.
+fn run_streams(program: &Path, layout: Layout, how: &str, status: i32) -> (Outcome, usize) {
+    let files = program.with_file_name("file");
+    let arguments = [how, &status.to_string(), files.to_str().unwrap()];
+    let job = Job::new().layouts([layout]);
+    let outcome = job.program_outcomes(program, arguments).remove(0);
+    let is_written = |pe: &usize| {
+        fs::read_to_string(program.with_file_name(format!("file{pe}"))).unwrap() == "written\n"
+    };
+    let written = (0..outcome.pes).filter(is_written).count();
+    (outcome, written)
+}
+
+#[test]
+fn a_global_exit_flushes_the_streams_of_every_pe() {
+    for is_static in [false, true] {
+        let program = build_cxx("streams", is_static);
+        for layout in [Layout::OneHost, Layout::Fabric, Layout::Mixed] {
+            for (how, status) in [("one", 0), ("all", 7)] {
+                let (outcome, written) = run_streams(&program, layout, how, status);
+                assert_eq!(outcome.status.code(), Some(status), "{outcome}");
+                let printed = outcome.output.matches("printed").count();
+                assert_eq!([written, printed], [outcome.pes; 2], "{how}: {outcome}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_global_exit_keeps_its_status_when_a_destructor_hangs_or_crashes() {
+    let program = build_cxx("streams", false);
+    for how in ["hanging", "crashing"] {
+        let (outcome, written) = run_streams(&program, Layout::Mixed, how, 7);
+        assert_eq!((outcome.status.code(), written), (Some(7), 2), "{outcome}");
+    }
+}
+
+#[test]
+fn a_job_that_fails_runs_no_destructors() {
+    let (outcome, written) = run_streams(&build_cxx("streams", false), Layout::Mixed, "killed", 0);
+    assert_eq!(
+        (outcome.status.code(), written),
+        (Some(137), 0),
+        "{outcome}"
+    );
+}
+
+#[test]
+fn destructors_that_are_older_than_initialisation_may_communicate() {
+    for is_static in [false, true] {
+        let program = build_cxx("owner", is_static);
+        for (who, destructors) in [("object", 1), ("function", 2), ("nobody", 2)] {
+            for outcome in Job::new().run_program(&program, [who]) {
+                let communicated = outcome.output.matches("communicated").count();
+                assert_eq!(communicated, destructors * outcome.pes, "{who}: {outcome}");
+            }
+        }
+    }
+}
