@@ -1,7 +1,7 @@
 //! A view of all members' copies of a slice as one array.
 
 use super::Distribution;
-use super::batch::{self, Apply, Array, Get, Put};
+use super::batch::{self, Action, AllowedOn, Apply, Array, Get, Put};
 use crate::op::{Atomic, AtomicOp};
 use crate::{Access, ReadOnly, ReadWrite, Remote, RemoteSlice, SharedView, SymSlice, scope};
 use bytemuck::Pod;
@@ -145,15 +145,27 @@ impl<'a, T: Pod, A: Access> Global<'a, T, A> {
     #[track_caller]
     pub fn gather(&self, indices: impl IntoIterator<Item: Borrow<usize>>, into: &mut [T]) {
         let items = indices.into_iter().map(|index| (*index.borrow(), ()));
-        // SAFETY: any view allows reading.
-        unsafe { batch::run(self.array(), Get, items, into) }
+        self.batch(Get, items, into);
     }
 
-    fn array(&self) -> Array<'a> {
-        Array {
+    #[inline(always)]
+    #[track_caller]
+    fn batch<X: Action<T> + AllowedOn<A>>(
+        &self,
+        action: X,
+        items: impl Iterator<Item = (usize, X::Operand)>,
+        results: &mut [T],
+    ) {
+        if X::IS_ATOMIC {
+            self.slice.local().check_atomics();
+        }
+        let array = Array {
             object: &self.slice.object,
             distribution: self.distribution,
-        }
+        };
+        // SAFETY: the distribution fits the slice, the bound shows that this view allows the
+        // action, and the elements were just found fit for it.
+        unsafe { batch::run(array, action, items, results) }
     }
 
     fn has_short_blocks(&self) -> bool {
@@ -215,8 +227,7 @@ impl<T: Pod> Global<'_, T> {
     #[inline]
     #[track_caller]
     pub fn scatter(&self, items: impl IntoIterator<Item = (impl Borrow<usize>, impl Borrow<T>)>) {
-        // SAFETY: this view allows writing.
-        unsafe { batch::run(self.array(), Put, owned::<T>(items), &mut []) }
+        self.batch(Put, owned::<T>(items), &mut []);
     }
 }
 
@@ -230,10 +241,7 @@ impl<T: Atomic> Global<'_, T> {
         op: impl AtomicOp<T>,
         items: impl IntoIterator<Item = (impl Borrow<usize>, impl Borrow<T>)>,
     ) {
-        self.slice.local().check_atomics();
-        let action = Apply::<_, false>(op);
-        // SAFETY: this view allows writing, and its elements were just found fit for atomics.
-        unsafe { batch::run(self.array(), action, owned::<T>(items), &mut []) }
+        self.batch(Apply::<_, false>(op), owned::<T>(items), &mut []);
     }
 
     /// Like [`apply`](Self::apply), and writes each value from before to the item's position in `old`.
@@ -245,8 +253,6 @@ impl<T: Atomic> Global<'_, T> {
         items: impl IntoIterator<Item = (impl Borrow<usize>, impl Borrow<T>)>,
         old: &mut [T],
     ) {
-        self.slice.local().check_atomics();
-        // SAFETY: as in `apply`.
-        unsafe { batch::run(self.array(), Apply::<_, true>(op), owned::<T>(items), old) }
+        self.batch(Apply::<_, true>(op), owned::<T>(items), old);
     }
 }

@@ -1,9 +1,9 @@
 //! One buffer that takes many messages.
 
-use super::pending::{Extra, ScopedRequest};
-use super::receive::{buffer_at, place_of};
+use super::pending::ScopedRequest;
+use super::receive::{Target, buffer_at};
 use super::{Match, Status, unit};
-use crate::transport::tagged::{Outcome, Parts, Room};
+use crate::transport::tagged::{Outcome, Parts};
 use crate::transport::wait;
 use crate::{Result, Scope, Team};
 use bytemuck::Pod;
@@ -67,15 +67,10 @@ impl Team {
             "a buffer for many messages needs at least one element"
         );
         let parts = Arc::<Parts>::default();
-        let (many, buffer) = (Some((parts.clone(), into.len())), place_of(into));
-        let room = Room {
-            buffer,
-            unit: unit::<T>(),
-            many,
-        };
+        let target = Target::Many(into, parts.clone());
+        let (entry, buffer, _) = self.start_recv(scope, from.into(), target);
         Messages {
-            // SAFETY: the buffer is borrowed for the whole scope.
-            entry: unsafe { self.start_recv(scope, from.into(), room, Extra::Many(parts.clone())) },
+            entry,
             parts,
             next: buffer.cast(),
             is_first: true,

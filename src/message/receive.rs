@@ -4,7 +4,7 @@ use super::operation::{Goal, Operation};
 use super::pending::{Extra, Pending, Scatter, ScopedRequest};
 use super::{Match, Status, unit};
 use crate::job::NoUnwind;
-use crate::transport::tagged::{Request, Room, Selector};
+use crate::transport::tagged::{Parts, Request, Room, Selector};
 use crate::transport::wait;
 use crate::{Result, Scope, Team, transport};
 use bytemuck::Pod;
@@ -19,14 +19,23 @@ use std::sync::{Arc, Mutex};
 pub struct Receive<'scope, B> {
     entry: Arc<ScopedRequest>,
     /// The buffer as raw pointers, since no reference to it may be moved while it is being written.
-    places: Places,
-    restore: unsafe fn(Places) -> B,
+    places: Places<B>,
     scope: PhantomData<(&'scope (), B)>,
 }
 
-enum Places {
-    One(*mut [u8]),
-    List(Vec<*mut [u8]>),
+/// A buffer's addresses, and the function that makes a `B` of them once the receive has ended.
+enum Places<B> {
+    One(*mut [u8], unsafe fn(*mut [u8]) -> B),
+    List(Vec<*mut [u8]>, unsafe fn(Vec<*mut [u8]>) -> B),
+}
+
+/// Where a non-blocking receive puts what it takes.
+pub(super) enum Target<'env, T> {
+    One(&'env mut [T]),
+    /// A buffer that takes messages end to end, and their list.
+    Many(&'env mut [T], Arc<Parts>),
+    /// Buffers that one message fills in turn.
+    List(Vec<&'env mut [T]>),
 }
 
 // SAFETY: the pointers stand for a `B`, and `&Receive` does not reach them.
@@ -34,7 +43,7 @@ unsafe impl<B: Send> Send for Receive<'_, B> {}
 // SAFETY: as above.
 unsafe impl<B> Sync for Receive<'_, B> {}
 
-pub(super) fn place_of<T: Pod>(buffer: &mut [T]) -> *mut [u8] {
+fn place_of<T: Pod>(buffer: &mut [T]) -> *mut [u8] {
     std::ptr::slice_from_raw_parts_mut(buffer.as_mut_ptr().cast(), buffer.len() * unit::<T>())
 }
 
@@ -43,6 +52,13 @@ pub(super) fn place_of<T: Pod>(buffer: &mut [T]) -> *mut [u8] {
 pub(super) unsafe fn buffer_at<'env, T: Pod>(place: *mut [u8]) -> &'env mut [T] {
     // SAFETY: the caller vouches for the borrow, and any bytes make a `T`.
     unsafe { std::slice::from_raw_parts_mut(place.cast(), place.len() / unit::<T>()) }
+}
+
+/// # Safety
+/// As for [`buffer_at`], for each place.
+unsafe fn buffers_at<'env, T: Pod>(places: Vec<*mut [u8]>) -> Vec<&'env mut [T]> {
+    // SAFETY: the caller vouches for each place.
+    (places.into_iter().map(|place| unsafe { buffer_at(place) })).collect()
 }
 
 /// Receiving [messages](crate::message). None of these is collective, and each panics if the team
@@ -94,21 +110,10 @@ impl Team {
         from: impl Into<Match>,
         into: &'env mut [T],
     ) -> Receive<'scope, &'env mut [T]> {
-        let buffer = place_of(into);
-        let room = Room {
-            buffer,
-            unit: unit::<T>(),
-            many: None,
-        };
+        let (entry, buffer, _) = self.start_recv(scope, from.into(), Target::One(into));
         Receive {
-            // SAFETY: the buffer is borrowed for the whole scope.
-            entry: unsafe { self.start_recv(scope, from.into(), room, Extra::None) },
-            places: Places::One(buffer),
-            restore: |places| match places {
-                // SAFETY: `restore` is called once, when the receive has ended.
-                Places::One(place) => unsafe { buffer_at(place) },
-                Places::List(_) => unreachable!("it has one buffer"),
-            },
+            entry,
+            places: Places::One(buffer, buffer_at),
             scope: PhantomData,
         }
     }
@@ -143,32 +148,11 @@ impl Team {
         from: impl Into<Match>,
         parts: impl IntoIterator<Item = &'env mut [T]>,
     ) -> Receive<'scope, Vec<&'env mut [T]>> {
-        let places: Vec<_> = parts.into_iter().map(place_of).collect();
-        let len = places.iter().map(|place| place.len()).sum();
-        let mut packed = vec![0; len];
-        let buffer = std::ptr::slice_from_raw_parts_mut(packed.as_mut_ptr(), len);
-        let room = Room {
-            buffer,
-            unit: unit::<T>(),
-            many: None,
-        };
-        let list = Scatter {
-            packed,
-            places: places.clone(),
-        };
-        let extra = Extra::Scattered(Mutex::new(Some(list)));
+        let target = Target::List(parts.into_iter().collect());
+        let (entry, _, list) = self.start_recv(scope, from.into(), target);
         Receive {
-            // SAFETY: the entry owns the buffer, and leaves it alone until the receive has ended.
-            entry: unsafe { self.start_recv(scope, from.into(), room, extra) },
-            places: Places::List(places),
-            restore: |places| match places {
-                // SAFETY: `restore` is called once, when the receive has ended.
-                Places::List(list) => list
-                    .into_iter()
-                    .map(|place| unsafe { buffer_at(place) })
-                    .collect(),
-                Places::One(_) => unreachable!("it has a list"),
-            },
+            entry,
+            places: Places::List(list, buffers_at),
             scope: PhantomData,
         }
     }
@@ -246,16 +230,36 @@ impl Team {
             .expect("nothing can cancel it")
     }
 
-    /// # Safety
-    /// The room's buffer stays writable until the scope has ended the entry.
+    /// Also returns the address of the buffer that takes the bytes, and those of a list's buffers.
+    #[inline]
     #[track_caller]
-    pub(super) unsafe fn start_recv(
+    pub(super) fn start_recv<'env, T: Pod>(
         &self,
-        scope: &Scope,
+        scope: &Scope<'env>,
         from: Match,
-        room: Room,
-        extra: Extra,
-    ) -> Arc<ScopedRequest> {
+        target: Target<'env, T>,
+    ) -> (Arc<ScopedRequest>, *mut [u8], Vec<*mut [u8]>) {
+        let mut list = Vec::new();
+        let (buffer, many, extra) = match target {
+            Target::One(into) => (place_of(into), None, Extra::None),
+            Target::Many(into, parts) => {
+                let many = Some((parts.clone(), into.len()));
+                (place_of(into), many, Extra::Many(parts))
+            }
+            Target::List(buffers) => {
+                list.extend(buffers.into_iter().map(place_of));
+                let mut packed = vec![0u8; list.iter().map(|place| place.len()).sum()];
+                let buffer = std::ptr::slice_from_raw_parts_mut(packed.as_mut_ptr(), packed.len());
+                let places = list.clone();
+                let scatter = Mutex::new(Some(Scatter { packed, places }));
+                (buffer, None, Extra::Scattered(scatter))
+            }
+        };
+        let room = Room {
+            buffer,
+            unit: unit::<T>(),
+            many,
+        };
         let from = from.resolve(self);
         let goal = Goal::Receive {
             from,
@@ -263,10 +267,11 @@ impl Team {
             room: room.buffer.len(),
         };
         let entry = ScopedRequest::new(self, Operation::new(goal), extra);
-        // SAFETY: the scope keeps the entry until it has ended; the caller vouches for the buffer.
+        // SAFETY: the scope keeps the entry until it has ended. The buffer is borrowed for the
+        // whole scope, or is the entry's own and left alone until then.
         unsafe { transport::get().receive_in(from, room, &entry.request) };
         scope.messages::<Pending>().add_receive(entry.clone());
-        entry
+        (entry, buffer, list)
     }
 }
 
@@ -301,7 +306,13 @@ impl<B> Receive<'_, B> {
         let status = entry.operation.status(&entry.team, entry.wait());
         entry.seen.store(true, Relaxed);
         // SAFETY: the receive has ended, and this uses up its one handle.
-        (status, unsafe { (self.restore)(self.places) })
+        let buffer = unsafe {
+            match self.places {
+                Places::One(place, restore) => restore(place),
+                Places::List(list, restore) => restore(list),
+            }
+        };
+        (status, buffer)
     }
 }
 

@@ -1,9 +1,9 @@
 //! Atomic operations on views.
 
 use super::{Place, Remote, RemoteSlice, Scope, check_len};
-use crate::heap::atomic::{Op, has_wide_atomics};
+use crate::heap::atomic::{Op, Scalar, has_wide_atomics};
 use crate::op::{self, Atomic, AtomicOp, Integer, Real};
-use crate::transport::{Batch, Completion, Operands};
+use crate::transport::{Batch, Operands};
 use bytemuck::cast;
 
 impl Place {
@@ -74,11 +74,19 @@ impl<T: Atomic> Remote<'_, T> {
     #[track_caller]
     pub fn fetch_apply(self, op: impl AtomicOp<T>, operand: T) -> T {
         let (op, compare) = op.parts();
+        self.fetch_as::<T>(op, operand, compare)
+    }
+
+    /// Applies `op` to the value's bits taken as a `W`, which has the size of `T`.
+    #[inline(always)]
+    #[track_caller]
+    fn fetch_as<W: Scalar>(self, op: Op, operand: T, compare: T) -> T {
         let Place {
             peer, offset, ctx, ..
         } = self.place.for_atomics::<T>();
-        // SAFETY: as in `apply`.
-        unsafe { peer.fetch(ctx, offset, op, operand, compare) }
+        let (operand, compare): (W, W) = (cast(operand), cast(compare));
+        // SAFETY: as in `apply`, and the casts have shown that the sizes are equal.
+        cast(unsafe { peer.fetch(ctx, offset, op, operand, compare) })
     }
 
     /// Starts to apply any [operator](crate::op). The value from before is in `old` when the scope ends.
@@ -112,24 +120,12 @@ impl<T: Atomic> Remote<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn compare_exchange(self, current: T, new: T) -> Result<T, T> {
-        let Place {
-            peer, offset, ctx, ..
-        } = self.place.for_atomics::<T>();
-        macro_rules! as_bits {
-            ($bits:ty) => {
-                // SAFETY: as in `apply`, and the type has the size of `T`.
-                cast(unsafe {
-                    peer.fetch::<$bits>(ctx, offset, Op::SwapIfEq, cast(new), cast(current))
-                })
-            };
-        }
-        let old: T = match size_of::<T>() {
-            1 => as_bits!(u8),
-            2 => as_bits!(u16),
-            4 => as_bits!(u32),
-            8 => as_bits!(u64),
-            // SAFETY: as in `apply`.
-            _ => unsafe { peer.fetch(ctx, offset, Op::SwapIfSameBits, new, current) },
+        let old = match size_of::<T>() {
+            1 => self.fetch_as::<u8>(Op::SwapIfEq, new, current),
+            2 => self.fetch_as::<u16>(Op::SwapIfEq, new, current),
+            4 => self.fetch_as::<u32>(Op::SwapIfEq, new, current),
+            8 => self.fetch_as::<u64>(Op::SwapIfEq, new, current),
+            _ => self.fetch_as::<T>(Op::SwapIfSameBits, new, current),
         };
         if bytemuck::bytes_of(&old) == bytemuck::bytes_of(&current) {
             Ok(old)
@@ -203,8 +199,7 @@ impl<T: Atomic> RemoteSlice<'_, T> {
     #[inline]
     #[track_caller]
     pub fn apply(self, op: impl AtomicOp<T>, operands: &[T]) {
-        // SAFETY: nothing is fetched.
-        unsafe { self.start(op, operands, std::ptr::null_mut(), None) }
+        self.start(op, operands, None);
     }
 
     /// Applies any [operator](crate::op), and writes the values from before to `old`.
@@ -226,22 +221,24 @@ impl<T: Atomic> RemoteSlice<'_, T> {
         operands: &[T],
         old: &'env mut [T],
     ) {
-        check_len(self.len(), old.len());
-        // SAFETY: `old` has the length, and the scope waits before its borrow ends.
-        unsafe { self.start(op, operands, old.as_mut_ptr(), Some(&scope.done)) }
+        self.start(op, operands, Some((scope, old)));
     }
 
-    /// # Safety
-    /// `old` is null, or has room for the range until `done`.
     #[inline]
     #[track_caller]
-    unsafe fn start(
+    fn start<'env>(
         self,
         op: impl AtomicOp<T>,
         operands: &[T],
-        old: *mut T,
-        done: Option<&Completion>,
+        fetch: Option<(&Scope<'env>, &'env mut [T])>,
     ) {
+        let (old, done) = match fetch {
+            Some((scope, old)) => {
+                check_len(self.len(), old.len());
+                (old.as_mut_ptr(), Some(&scope.done))
+            }
+            None => (std::ptr::null_mut(), None),
+        };
         check_len(self.len(), operands.len());
         let Place {
             peer, offset, ctx, ..
@@ -254,7 +251,8 @@ impl<T: Atomic> RemoteSlice<'_, T> {
             operands: Operands::Each(operands),
             compare,
         };
-        // SAFETY: a view is valid, its alignment was just checked, and the caller vouches for `old`.
+        // SAFETY: a view is valid, and its alignment was just checked. `old` has the length, and
+        // the scope waits before its borrow ends.
         unsafe { peer.batch(ctx, offset, &batch, old, done) }
     }
 }

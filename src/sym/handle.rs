@@ -81,9 +81,8 @@ impl Team {
     /// Allocates a copy of `values`. Members may give different values, but equally many.
     #[track_caller]
     pub fn alloc_slice_from<T: Pod>(&self, values: &[T]) -> Result<SymSlice<T>> {
-        // SAFETY: the new object has room for the values.
-        let write = |to| unsafe { raw::copy(values.as_ptr().cast(), to, size_of_val(values)) };
-        self.slice_of(Demand::of::<T>(values.len(), Contents::Written(&write)))
+        let contents = Contents::Copied(bytemuck::cast_slice(values));
+        self.slice_of(Demand::of::<T>(values.len(), contents))
     }
 
     /// Allocates `len` elements, of which element `i` is `element(i)`. A panic there ends the job,

@@ -4,6 +4,7 @@ use crate::heap::atomic::{Op, Scalar};
 use crate::heap::{Offset, raw};
 use crate::op::{Atomic, AtomicOp};
 use crate::transport::{self, Batch, Completion, Ctx, Operands, Peer};
+use crate::{Access, ReadWrite};
 use bytemuck::{Pod, bytes_of};
 use std::ptr::NonNull;
 
@@ -23,6 +24,7 @@ pub(in crate::irregular) struct Part<'a, V> {
 pub(in crate::irregular) trait Action<T>: Copy {
     type Operand: Pod;
     const FETCHES: bool;
+    const IS_ATOMIC: bool = false;
 
     /// The PE's base address, if [`one`](Self::one) may be used on its memory.
     #[inline(always)]
@@ -33,9 +35,9 @@ pub(in crate::irregular) trait Action<T>: Copy {
     /// Returns anything if the action does not fetch.
     unsafe fn one(self, at: *mut u8, operand: Self::Operand) -> T;
 
-    /// Starts on a part, whose slices may be reused on return. `results` is null if the action
-    /// does not fetch, and otherwise has room for the part until `done`.
-    unsafe fn many(self, part: Part<Self::Operand>, results: *mut T, done: &Completion);
+    /// Starts on a part, whose slices may be reused on return. If the action fetches, `results`
+    /// has room for the part until `done`; otherwise it is null, and there is no `done`.
+    unsafe fn many(self, part: Part<Self::Operand>, results: *mut T, done: Option<&Completion>);
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +48,13 @@ pub(in crate::irregular) struct Put;
 
 #[derive(Clone, Copy)]
 pub(in crate::irregular) struct Apply<O, const FETCHES: bool>(pub O);
+
+/// Marks the actions that a view with access `A` allows.
+pub(in crate::irregular) trait AllowedOn<A> {}
+
+impl<A: Access> AllowedOn<A> for Get {}
+impl AllowedOn<ReadWrite> for Put {}
+impl<O, const FETCHES: bool> AllowedOn<ReadWrite> for Apply<O, FETCHES> {}
 
 /// Evaluates `$word` with `$w` as the integer of `T`'s size, if there is one and `$buffer` is
 /// aligned for it, and otherwise `$other`. An object's start is aligned for any integer.
@@ -73,7 +82,7 @@ impl<V> Part<'_, V> {
         operands: Operands<W>,
         compare: W,
         results: *mut W,
-        done: &Completion,
+        done: Option<&Completion>,
     ) {
         let batch = Batch {
             op,
@@ -85,7 +94,7 @@ impl<V> Part<'_, V> {
         // SAFETY: the caller's conditions.
         unsafe {
             self.peer
-                .batch(Ctx::DEFAULT, self.array, &batch, results, Some(done))
+                .batch(Ctx::DEFAULT, self.array, &batch, results, done)
         }
     }
 
@@ -113,13 +122,13 @@ impl<T: Pod> Action<T> for Get {
         unsafe { raw::load(at) }
     }
 
-    unsafe fn many(self, part: Part<()>, results: *mut T, done: &Completion) {
+    unsafe fn many(self, part: Part<()>, results: *mut T, done: Option<&Completion>) {
         // SAFETY: the trait's conditions.
         unsafe {
             as_word!(results, W => part.start::<W>(Op::Read, Operands::Same(0), 0, results.cast(), done),
             _ => part.each::<T>(|position, at| {
                 let to = results.add(position).cast();
-                part.peer.get_nb(Ctx::DEFAULT, at, to, size_of::<T>(), Some(done));
+                part.peer.get_nb(Ctx::DEFAULT, at, to, size_of::<T>(), done);
             }))
         }
     }
@@ -136,7 +145,7 @@ impl<T: Pod> Action<T> for Put {
         value
     }
 
-    unsafe fn many(self, part: Part<T>, results: *mut T, done: &Completion) {
+    unsafe fn many(self, part: Part<T>, results: *mut T, done: Option<&Completion>) {
         let first = match part.operands {
             Operands::Same(_) => std::ptr::null(),
             Operands::Each(values) => values.as_ptr(),
@@ -160,6 +169,7 @@ impl<T: Pod> Action<T> for Put {
 impl<T: Atomic, O: AtomicOp<T>, const FETCHES: bool> Action<T> for Apply<O, FETCHES> {
     type Operand = T;
     const FETCHES: bool = FETCHES;
+    const IS_ATOMIC: bool = true;
 
     #[inline(always)]
     fn base(peer: &Peer) -> Option<NonNull<u8>> {
@@ -173,7 +183,7 @@ impl<T: Atomic, O: AtomicOp<T>, const FETCHES: bool> Action<T> for Apply<O, FETC
         unsafe { T::apply(at, op, operand, compare, FETCHES) }
     }
 
-    unsafe fn many(self, part: Part<T>, results: *mut T, done: &Completion) {
+    unsafe fn many(self, part: Part<T>, results: *mut T, done: Option<&Completion>) {
         let (op, compare) = self.0.parts();
         // SAFETY: the trait's conditions.
         unsafe { part.start(op, part.operands, compare, results, done) }

@@ -21,10 +21,11 @@ const IN_FLIGHT: usize = 512 << 10;
 
 /// The results of one lane, which the network writes until `done`.
 struct Flight<T> {
+    /// It comes first, so that it is dropped before the results, and it stays in place when the
+    /// flight moves.
+    done: Rc<Completion>,
     results: Vec<T>,
     positions: Vec<usize>,
-    /// Behind a pointer that may move while the network has another.
-    done: Rc<Completion>,
 }
 
 impl<T> Drop for Flight<T> {
@@ -181,24 +182,25 @@ impl<'a, T: Pod, A: Action<T>> Lanes<'a, T, A> {
             indices,
             operands,
         };
-        if !A::FETCHES {
-            let unused = Completion::default();
-            // SAFETY: `push`'s caller vouched for each element, and nothing is fetched.
-            return unsafe { self.action.many(part, std::ptr::null_mut(), &unused) };
-        }
-        let mut flight = self.spare.pop().unwrap_or_else(|| Flight {
-            results: Vec::new(),
-            positions: Vec::new(),
-            done: Rc::default(),
+        let mut flight = A::FETCHES.then(|| {
+            let mut flight = self.spare.pop().unwrap_or_else(|| Flight {
+                done: Rc::default(),
+                results: Vec::new(),
+                positions: Vec::new(),
+            });
+            if flight.results.len() < indices.len() {
+                flight.results.resize(indices.len(), T::zeroed());
+            }
+            flight
         });
-        if flight.results.len() < indices.len() {
-            flight.results.resize(indices.len(), T::zeroed());
-        }
-        // SAFETY: as above; the results have room, and stay untouched until the flight is done.
-        unsafe {
-            self.action
-                .many(part, flight.results.as_mut_ptr(), &flight.done)
+        let (results, done) = match &mut flight {
+            Some(flight) => (flight.results.as_mut_ptr(), Some(&*flight.done)),
+            None => (std::ptr::null_mut(), None),
         };
+        // SAFETY: `push`'s caller vouched for each element. The results have room, and stay
+        // untouched until the flight is done.
+        unsafe { self.action.many(part, results, done) };
+        let Some(mut flight) = flight else { return };
         if flight.done.is_done() {
             deliver(self.results, positions, &flight.results);
             self.spare.push(flight);

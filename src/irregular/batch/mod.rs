@@ -8,11 +8,11 @@
 mod action;
 mod lanes;
 
-pub(super) use action::{Apply, Get, Put};
+pub(super) use action::{Action, AllowedOn, Apply, Get, Put};
 pub(super) use lanes::Array;
 
 use crate::heap::raw;
-use action::{AHEAD, Action};
+use action::AHEAD;
 use bytemuck::{Pod, bytes_of};
 use lanes::Lanes;
 use std::mem::MaybeUninit;

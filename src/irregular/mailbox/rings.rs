@@ -6,7 +6,6 @@
 //! **Invariant.** A slot is the sender's while its length is 0 and it knows the last block there to
 //! be freed, and otherwise the receiver's.
 
-use crate::heap::raw;
 use crate::{Remote, Result, SymSlice, Team, transport};
 use bytemuck::Pod;
 use std::sync::atomic::AtomicU64;
@@ -52,8 +51,7 @@ pub(super) struct Rings<T> {
 
 /// One of this PE's words, read without being counted as traffic.
 pub(super) fn own_word(words: &SymSlice<u64>, index: usize) -> &AtomicU64 {
-    // SAFETY: the slice is live and aligned, and is never lent to a phase.
-    unsafe { &raw::words(words.as_ptr().cast(), words.len())[index] }
+    &words.object.region().words()[index]
 }
 
 impl<T: Pod> Rings<T> {

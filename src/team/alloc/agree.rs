@@ -9,7 +9,7 @@
 //! higher id then stands back, and only a search that met no other may report a full heap. A claim
 //! from a first round never makes anybody wait, because its team may not have arrived yet.
 
-use super::allocator::{self, Allocator};
+use super::allocator::{self, Allocator, Sweep};
 use super::{Allocation, Contents, Demand, LARGE};
 use crate::error::{Bytes, Error, Result, error};
 use crate::heap::{End, GRANULE, MAX_ALIGN, Offset};
@@ -131,7 +131,7 @@ impl Collective<'_> {
         let sweep_due = allocator.is_sweep_due();
         drop(allocator);
         if sweep_due {
-            allocator::sweep(team);
+            allocator::sweep(team, Sweep::Routine);
         }
         let offset = match agreed {
             Some(offset) => offset,
@@ -164,13 +164,11 @@ impl Collective<'_> {
 }
 
 /// Asks for huge pages behind a range, if its size and the settings call for them.
-///
-/// # Safety
-/// The range is in the heap.
-pub(super) unsafe fn back_with_huge_pages(offset: Offset, len: usize) {
+pub(super) fn back_with_huge_pages(offset: Offset, len: usize) {
     let topology = transport::get().topology;
     if HUGE.contains(&len) && topology.settings.huge_pages {
-        // SAFETY: the caller vouches for the range.
+        assert!(offset.0 + len <= topology.segment.layout.heap.end);
+        // SAFETY: the range was just found to lie in the mapping.
         unsafe { topology.segment.mapping.use_huge_pages(offset, len) };
     }
 }
@@ -209,16 +207,14 @@ impl Search<'_, '_> {
     }
 
     fn fill(&self, offset: Offset) {
-        let memory = transport::get().topology.segment.mapping;
-        // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
-        unsafe {
-            if let Contents::Zeros = self.contents {
-                memory.zero(offset, self.len());
-            }
-            back_with_huge_pages(offset, self.len());
+        let segment = &transport::get().topology.segment;
+        if let Contents::Zeros = self.contents {
+            // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
+            unsafe { segment.mapping.zero(offset, self.len()) };
         }
-        if let Contents::Written(write) = self.contents {
-            write(memory.at(offset));
+        back_with_huge_pages(offset, self.len());
+        if let Contents::Copied(bytes) = self.contents {
+            segment.local(offset, bytes.len()).copy_from(bytes);
         }
         allocator::show(offset, self.id);
     }
@@ -305,7 +301,12 @@ impl Search<'_, '_> {
         let mut thorough = false;
         loop {
             let activity = allocator::lock().activity();
-            let others_hold = (thorough || self.is_large()) && allocator::sweep(team);
+            let extent = if thorough {
+                Sweep::Full
+            } else {
+                Sweep::Routine
+            };
+            let others_hold = (thorough || self.is_large()) && allocator::sweep(team, extent);
             let (patient, len) = (started.elapsed() < GRACE, self.len());
 
             let hope = |allocator: &Allocator| {

@@ -8,6 +8,9 @@
 //! - **By asking, at any time.** An object's entry in the allocation [table] holds its id for as
 //!   long as a PE has it or operations on it. So a [`sweep`] reads the members' words, and needs nothing of
 //!   their programs. It runs when dropped objects pile up, and before the heap is called full.
+//!
+//! **Cost.** A slow member may hold any number of objects that this PE has dropped. So a routine
+//! sweep asks about the new drops, and only a bounded share of the older ones, in turn.
 
 use crate::heap::table::{self, Entry};
 use crate::heap::{FreeRanges, Offset};
@@ -28,32 +31,55 @@ const SWEEP_FROM: [usize; 2] = [64, 4 << 20];
 const GIVE_BACK_FROM: usize = 64 << 20;
 static GIVE_BACK: AtomicBool = AtomicBool::new(false);
 
+/// How many older objects a routine sweep asks about again, beside one for each new drop.
+const ASK_AGAIN: usize = 64;
+
+/// Which dropped objects a [`sweep`] asks about.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sweep {
+    Routine,
+    Full,
+}
+
+/// A team's id, and the count of drops on this PE before the object's.
+type Key = (u64, u64);
+
 #[derive(Clone, Copy)]
 struct Dropped {
-    /// The count of drops on this PE before this one.
-    serial: u64,
     offset: Offset,
     len: usize,
     id: u64,
 }
 
-/// One team's objects on this PE. It exists while there are any.
+/// One team's objects on this PE.
 struct TeamObjects {
     members: Arc<[&'static Peer]>,
     /// The number of objects that this PE holds, and the wrapping sum of their ids.
     held: (usize, u64),
-    /// Oldest first.
-    dropped: VecDeque<Dropped>,
+    /// The dropped objects that no sweep has asked about, oldest first.
+    new_drops: VecDeque<(Key, Dropped)>,
+    /// Whether the team is in [`Allocator::to_sweep`].
+    is_listed: bool,
 }
+
+/// The members of a team, and objects to ask them about.
+type Query = (Arc<[&'static Peer]>, Vec<(Key, Dropped)>);
 
 pub(super) struct Allocator {
     pub free: FreeRanges,
     /// The teams whose members are all searching for a range, and may hold a claim here.
     pub searching: Vec<u64>,
-    accounts: BTreeMap<u64, TeamObjects>,
+    /// A team is here while it has held or dropped objects, or is in `to_sweep`.
+    teams: BTreeMap<u64, TeamObjects>,
+    /// The teams that have dropped an object since the last sweep.
+    to_sweep: Vec<u64>,
+    /// The dropped objects that a sweep has asked about, or is asking about.
+    old_drops: BTreeMap<Key, Dropped>,
+    /// Where the next routine sweep goes on in `old_drops`.
+    cursor: Key,
     drops: u64,
     holds: u64,
-    /// All accounts' dropped objects, and their bytes.
+    /// The number of dropped objects, and their bytes.
     pending: [usize; 2],
     /// The next sweep is due when `pending` reaches either.
     sweep_at: [usize; 2],
@@ -65,7 +91,10 @@ pub(super) fn lock() -> SpinMutexGuard<'static, Allocator, Yield> {
         SpinMutex::new(Allocator {
             free: FreeRanges::new(transport::get().topology.segment.layout.heap.clone()),
             searching: Vec::new(),
-            accounts: BTreeMap::new(),
+            teams: BTreeMap::new(),
+            to_sweep: Vec::new(),
+            old_drops: BTreeMap::new(),
+            cursor: (0, 0),
             drops: 0,
             holds: 0,
             pending: [0; 2],
@@ -99,17 +128,16 @@ pub(super) fn object_id(team: u64, serial: u64) -> u64 {
 pub(super) fn drop_object(team: &Team, offset: Offset, len: usize, id: u64) {
     transport::get().clear_when_quiet(word(offset), id);
     let allocator = &mut *lock();
-    let account = allocator
-        .accounts
+    let objects = allocator
+        .teams
         .get_mut(&team.id())
-        .expect("a held object has an account");
-    account.held = (account.held.0 - 1, account.held.1.wrapping_sub(id));
-    account.dropped.push_back(Dropped {
-        serial: allocator.drops,
-        offset,
-        len,
-        id,
-    });
+        .expect("a held object has its team here");
+    objects.held = (objects.held.0 - 1, objects.held.1.wrapping_sub(id));
+    let key = (team.id(), allocator.drops);
+    (objects.new_drops).push_back((key, Dropped { offset, len, id }));
+    if !std::mem::replace(&mut objects.is_listed, true) {
+        allocator.to_sweep.push(team.id());
+    }
     allocator.drops += 1;
     allocator.pending = [allocator.pending[0] + 1, allocator.pending[1] + len];
     if allocator.pending[1] >= GIVE_BACK_FROM.max(allocator.sweep_at[1]) {
@@ -122,7 +150,7 @@ pub(super) fn drop_object(team: &Team, offset: Offset, len: usize, id: u64) {
 pub(in crate::team) fn give_back_dropped(team: &Team) {
     if GIVE_BACK.load(Relaxed) {
         GIVE_BACK.store(false, Relaxed);
-        sweep(team);
+        sweep(team, Sweep::Routine);
     }
 }
 
@@ -131,10 +159,11 @@ impl Allocator {
         let open = || TeamObjects {
             members: team.0.peers.clone(),
             held: (0, 0),
-            dropped: VecDeque::new(),
+            new_drops: VecDeque::new(),
+            is_listed: false,
         };
-        let account = self.accounts.entry(team.id()).or_insert_with(open);
-        account.held = (account.held.0 + 1, account.held.1.wrapping_add(id));
+        let objects = self.teams.entry(team.id()).or_insert_with(open);
+        objects.held = (objects.held.0 + 1, objects.held.1.wrapping_add(id));
         self.holds += 1;
         self.update_peak();
     }
@@ -150,36 +179,74 @@ impl Allocator {
     /// The sum of the team's ids that this PE holds, and a mark for [`Self::free_dropped_before`].
     pub fn holdings(&self, team: &Team) -> (u64, u64) {
         (
-            self.accounts
+            self.teams
                 .get(&team.id())
-                .map_or(0, |account| account.held.1),
+                .map_or(0, |objects| objects.held.1),
             self.drops,
         )
     }
 
-    /// For when every member held the same objects at its mark, and has been quiet since.
+    /// Frees what the team had dropped at `mark`. Every member must have held the same objects at
+    /// its mark, and have been quiet since.
     pub fn free_dropped_before(&mut self, team: &Team, mark: u64) {
-        self.free_dropped(team.id(), |dropped| dropped.serial < mark);
-    }
-
-    fn free_dropped(&mut self, team: u64, mut is_dead: impl FnMut(&Dropped) -> bool) {
-        let Some(account) = self.accounts.get_mut(&team) else {
+        let keys = (team.id(), 0)..(team.id(), mark);
+        if !self.old_drops.is_empty() {
+            while let Some((&key, _)) = self.old_drops.range(keys.clone()).next() {
+                self.free_old(key);
+            }
+        }
+        let Some(objects) = self.teams.get_mut(&team.id()) else {
             return;
         };
-        account.dropped.retain(|dropped| {
-            let dead = is_dead(dropped);
-            if dead {
-                self.pending = [self.pending[0] - 1, self.pending[1] - dropped.len];
-                // SAFETY: no member has the object or an operation on it.
-                unsafe { release(&mut self.free, dropped.offset, dropped.len) };
-            }
-            !dead
-        });
-        if account.held.0 == 0 && account.dropped.is_empty() {
-            self.accounts.remove(&team);
+        while let Some((_, dropped)) = objects.new_drops.pop_front_if(|(key, _)| *key < keys.end) {
+            dropped.release(&mut self.free, &mut self.pending);
         }
         self.sweep_at =
             [0, 1].map(|i| self.sweep_at[i].min(SWEEP_FROM[i].max(2 * self.pending[i])));
+    }
+
+    /// Frees an object that no member holds, unless another thread has just done so.
+    fn free_old(&mut self, key: Key) {
+        if let Some(dropped) = self.old_drops.remove(&key) {
+            dropped.release(&mut self.free, &mut self.pending);
+            self.forget_if_unused(key.0);
+        }
+    }
+
+    fn forget_if_unused(&mut self, team: u64) {
+        let objects = &self.teams[&team];
+        let mut old_drops = self.old_drops.range((team, 0)..=(team, u64::MAX));
+        if objects.held.0 == 0 && !objects.is_listed && old_drops.next().is_none() {
+            self.teams.remove(&team);
+        }
+    }
+
+    /// Picks the objects of a sweep, after which no drop counts as new.
+    fn start_sweep(&mut self, extent: Sweep) -> Vec<Query> {
+        let again = match extent {
+            Sweep::Routine => ASK_AGAIN + (self.pending[0] - self.old_drops.len()),
+            Sweep::Full => usize::MAX,
+        };
+        let in_turn =
+            (self.old_drops.range(self.cursor..)).chain(self.old_drops.range(..self.cursor));
+        let mut picked: Vec<_> = in_turn.take(again).map(|(&key, &old)| (key, old)).collect();
+        if let Some(&((team, serial), _)) = picked.last() {
+            self.cursor = (team, serial + 1);
+        }
+        for team in std::mem::take(&mut self.to_sweep) {
+            let objects = self.teams.get_mut(&team).expect("a listed team stays");
+            objects.is_listed = false;
+            picked.extend(&objects.new_drops);
+            self.old_drops.extend(objects.new_drops.drain(..));
+            self.forget_if_unused(team);
+        }
+        picked.sort_by_key(|&(key, _)| key);
+        let query = |objects: &[(Key, Dropped)]| {
+            let ((team, _), _) = objects[0];
+            (self.teams[&team].members.clone(), objects.to_vec())
+        };
+        let same_team = |(a, _): &(Key, _), (b, _): &(Key, _)| a.0 == b.0;
+        picked.chunk_by(same_team).map(query).collect()
     }
 
     /// Changes whenever an object is allocated or dropped.
@@ -202,70 +269,53 @@ impl Allocator {
     }
 }
 
-/// Frees a range, and its pages if it is large.
-///
-/// # Safety
-/// No PE will reach the range again before it is next allocated.
-pub(super) unsafe fn release(free: &mut FreeRanges, offset: Offset, len: usize) {
-    // SAFETY: the caller vouches for the range.
-    unsafe { transport::get().topology.segment.mapping.punch(offset, len) };
-    free.release_for_reuse(offset.0..offset.0 + len);
+impl Dropped {
+    /// Frees the range, and its pages if it is large, once every member has dropped the object.
+    fn release(self, free: &mut FreeRanges, pending: &mut [usize; 2]) {
+        let Self { offset, len, .. } = self;
+        *pending = [pending[0] - 1, pending[1] - len];
+        // SAFETY: this PE has dropped the object, and the range is not yet free for another.
+        unsafe { transport::get().topology.segment.mapping.punch(offset, len) };
+        free.release_for_reuse(offset.0..offset.0 + len);
+    }
 }
 
-/// Frees the dropped objects that no member holds. Returns whether one of another team than
-/// `team` is left: its holder may be just about to drop it, while `team`'s are in its collective.
-pub(super) fn sweep(team: &Team) -> bool {
+/// Leaves in `objects` those that none of `members` holds.
+fn keep_released(members: &[&Peer], objects: &mut Vec<(Key, Dropped)>) {
     /// The most words that are being read at once.
     const AT_ONCE: usize = 4096;
-    let copy = |(&id, account): (&u64, &TeamObjects)| {
-        (
-            id,
-            account.members.clone(),
-            Vec::from(account.dropped.clone()),
-        )
-    };
-    let accounts: Vec<_> = lock()
-        .accounts
-        .iter()
-        .filter(|(_, account)| !account.dropped.is_empty())
-        .map(copy)
-        .collect();
-    let (layout, mut held_outside) = (&transport::get().topology.segment.layout, false);
-    for (id, members, mut dead) in accounts {
-        let dropped = dead.len();
-        for members in members.chunks(AT_ONCE.div_ceil(dead.len())) {
-            let (mut words, done) = (
-                vec![0u64; dead.len() * members.len()],
-                Completion::default(),
-            );
-            let places = dead
-                .iter()
-                .flat_map(|object| members.iter().map(move |peer| (peer, object.offset)));
-            for ((peer, object), word) in places.zip(&mut words) {
-                // SAFETY: the word lies in the member's table, and `words` outlives the wait.
-                unsafe {
-                    peer.get_nb(
-                        Ctx::DEFAULT,
-                        layout.table_entry(object),
-                        (&raw mut *word).cast(),
-                        8,
-                        Some(&done),
-                    )
-                };
-            }
-            done.wait("the members' word on dropped objects");
-            let mut answers = words.chunks(members.len());
-            dead.retain(|object| {
-                answers
-                    .next()
-                    .is_some_and(|words| table::is_released(words, object.id))
-            });
+    let layout = &transport::get().topology.segment.layout;
+    for members in members.chunks(AT_ONCE.div_ceil(objects.len())) {
+        let mut words = vec![0u64; objects.len() * members.len()];
+        // It comes second, so that a panic drops it before the words.
+        let done = Completion::default();
+        let places = objects
+            .iter()
+            .flat_map(|(_, object)| members.iter().map(move |peer| (peer, object.offset)));
+        for ((peer, object), word) in places.zip(&mut words) {
+            let (entry, word) = (layout.table_entry(object), (&raw mut *word).cast());
+            // SAFETY: the entry lies in the member's table, and `words` outlives the wait.
+            unsafe { peer.get_nb(Ctx::DEFAULT, entry, word, 8, Some(&done)) };
         }
-        held_outside |= id != team.id() && dead.len() < dropped;
-        lock().free_dropped(id, |object| {
-            dead.binary_search_by_key(&object.serial, |dead| dead.serial)
-                .is_ok()
+        done.wait("the members' allocation tables");
+        let mut answers = words.chunks(members.len());
+        objects.retain(|(_, object)| {
+            (answers.next()).is_some_and(|words| table::is_released(words, object.id))
         });
+    }
+}
+
+/// Frees dropped objects that no member holds. Returns whether one of another team than `team` is
+/// still held: its holder may be just about to drop it, while `team`'s are in its collective.
+pub(super) fn sweep(team: &Team, extent: Sweep) -> bool {
+    let queries = lock().start_sweep(extent);
+    let mut held_outside = false;
+    for (members, mut objects) in queries {
+        let (asked, ((owner, _), _)) = (objects.len(), objects[0]);
+        keep_released(&members, &mut objects);
+        held_outside |= owner != team.id() && objects.len() < asked;
+        let mut allocator = lock();
+        objects.iter().for_each(|&(key, _)| allocator.free_old(key));
     }
     let mut allocator = lock();
     allocator.sweep_at = [0, 1].map(|i| SWEEP_FROM[i].max(2 * allocator.pending[i]));
@@ -298,7 +348,7 @@ impl Team {
     ///
     /// An object counts as free here once every member has dropped it and then met in a barrier.
     pub fn heap_stats(&self) -> HeapStats {
-        sweep(self);
+        sweep(self, Sweep::Full);
         let (size, mut allocator) = (transport::get().topology.segment.layout.heap.len(), lock());
         let free = allocator.free.total();
         HeapStats {

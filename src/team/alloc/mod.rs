@@ -13,7 +13,7 @@ pub(super) use allocator::give_back_dropped;
 pub(crate) use allocator::heap_peak;
 
 use super::members::{Team, member};
-use crate::heap::Offset;
+use crate::heap::{Offset, Region};
 use crate::transport::{self, Peer};
 use std::sync::Arc;
 
@@ -39,9 +39,8 @@ pub(crate) struct Demand<'a> {
 pub(crate) enum Contents<'a> {
     Zeros,
     Anything,
-    /// Whatever this writes at the object's address. It is called only once for a large object,
-    /// and perhaps several times for a small one.
-    Written(&'a dyn Fn(*mut u8)),
+    /// These bytes, which fit the object.
+    Copied(&'a [u8]),
 }
 
 impl<'a> Demand<'a> {
@@ -92,7 +91,16 @@ impl Allocation {
         self.len
     }
 
-    /// This PE's copy.
+    /// All the bytes set aside on this PE.
+    #[inline]
+    pub fn region(&self) -> Region<'_> {
+        transport::get()
+            .topology
+            .segment
+            .local(self.offset, self.len)
+    }
+
+    /// The address of this PE's copy.
     #[inline]
     pub fn address(&self) -> *mut u8 {
         transport::get().topology.segment.mapping.at(self.offset)

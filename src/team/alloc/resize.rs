@@ -3,9 +3,10 @@
 //! Every member has its handle exclusively and is quiet, so from the first round to the last
 //! nothing else reaches this PE's copy.
 
+use super::allocator::Sweep;
 use super::{Allocation, Contents, Demand, agree, allocator};
 use crate::error::{Result, error};
-use crate::heap::{GRANULE, raw};
+use crate::heap::GRANULE;
 use crate::team::round::Collective;
 use crate::team::{Call, CallKind, Origin};
 use crate::transport::{self, Contexts};
@@ -40,8 +41,7 @@ impl Allocation {
                     if_unequal: None,
                 }) {
                     Ok(moved) => {
-                        // SAFETY: both objects are this PE's alone until the next round.
-                        unsafe { raw::copy(self.address(), moved.address(), kept) };
+                        (moved.region().slice(0..kept)).copy_from(self.region().slice(0..kept));
                         *self = moved;
                     }
                     // Other teams' drops may make room here, although never enough to move.
@@ -73,18 +73,16 @@ impl Allocation {
         if len > self.len && !self.claim_on_all(collective, end.0..new_end.0, until) {
             return false;
         }
+        let mapping = transport::get().topology.segment.mapping;
         // SAFETY: the object, with what was just claimed, is this PE's alone until the next round.
         unsafe {
-            if len < self.len {
-                allocator::release(&mut allocator::lock().free, new_end, self.len - len);
-            }
-            transport::get()
-                .topology
-                .segment
-                .mapping
-                .zero(self.offset + kept, bytes - kept);
-            agree::back_with_huge_pages(self.offset + kept, bytes - kept);
+            mapping.punch(new_end, self.len.saturating_sub(len));
+            mapping.zero(self.offset + kept, bytes - kept);
         }
+        if len < self.len {
+            allocator::lock().free.release_for_reuse(new_end.0..end.0);
+        }
+        agree::back_with_huge_pages(self.offset + kept, bytes - kept);
         self.len = len;
         true
     }
@@ -99,7 +97,13 @@ impl Allocation {
         const NOT_YET: usize = 1;
         const CLAIMED: usize = 2;
         loop {
-            let hope = allocator::sweep(&self.team) && Instant::now() < until;
+            let is_patient = Instant::now() < until;
+            let extent = if is_patient {
+                Sweep::Full
+            } else {
+                Sweep::Routine
+            };
+            let hope = allocator::sweep(&self.team, extent) && is_patient;
             let mut allocator = allocator::lock();
             allocator.searching.push(self.team.id());
             let mine = if allocator.free.claim(range.clone()) {

@@ -9,7 +9,7 @@
 //! Each function runs the opening round. If it returns `false`, the rest is left to messages.
 
 use super::{Buffers, pieces, whole};
-use crate::heap::{Offset, raw};
+use crate::heap::{Offset, Region, Source};
 use crate::op::Kernel;
 use crate::team::round::Collective;
 use crate::transport;
@@ -53,9 +53,10 @@ impl Collective<'_> {
         words.map(|word| (word < ANY).then_some(word))
     }
 
-    fn address(&self, rank: usize, at: usize) -> *mut u8 {
-        let address = self.team.peer(rank).address(Offset(at));
-        address.expect("the team is on one host").as_ptr()
+    /// Bytes that a member has lent.
+    fn lent(&self, rank: usize, at: usize, len: usize) -> Region<'static> {
+        let region = self.team.peer(rank).region(Offset(at), len);
+        region.expect("the team is on one host")
     }
 
     /// The other ranks, starting at different ones on different members.
@@ -80,14 +81,14 @@ impl Collective<'_> {
             return false;
         };
         let pushed = to.map_or(0, |_| len / self.team.n_pes() / 64 * 64);
-        let (from, pulled) = (self.address(root, from), len - pushed);
+        let pulled = len - pushed;
         if !is_root {
-            // SAFETY: the root has lent `len` bytes, and writes only behind these.
-            unsafe { raw::copy(from, buffers.destination.as_mut_ptr(), pulled) };
+            Region::from(&mut buffers.destination[..pulled])
+                .copy_from(self.lent(root, from, pulled));
         } else if let Some(to) = to {
+            let tail = self.lent(root, from + pulled, pushed);
             for rank in self.others() {
-                // SAFETY: the member has lent `len` bytes, and writes only before these.
-                unsafe { raw::copy(from.add(pulled), self.address(rank, to + pulled), pushed) };
+                self.lent(rank, to + pulled, pushed).copy_from(tail);
             }
         } else if !buffers.destination.is_empty() {
             buffers.settle();
@@ -109,19 +110,23 @@ impl Collective<'_> {
         let (start, end) = (len.min(me * share), len.min((me + 1) * share));
         for chunk in pieces(end - start, whole(CHUNK, kernel.size())) {
             let (at, len) = (start + chunk.start, chunk.len());
-            let own = self.address(me, to + at);
-            // SAFETY: the chunk lies in every member's buffers, and only this member touches it.
-            unsafe {
-                if from != to {
-                    raw::copy(self.address(me, from + at), own, len);
-                }
-                for rank in self.others() {
-                    let theirs = std::slice::from_raw_parts(self.address(rank, from + at), len);
-                    kernel.fold(std::slice::from_raw_parts_mut(own, len), theirs);
-                }
-                for rank in self.others() {
-                    raw::copy(own, self.address(rank, to + at), len);
-                }
+            let own = self.lent(me, to + at, len);
+            if from != to {
+                own.copy_from(self.lent(me, from + at, len));
+            }
+            for rank in self.others() {
+                let theirs = self.lent(rank, from + at, len);
+                // SAFETY: the chunk lies in two members' buffers, and only this member touches it.
+                let (own, theirs) = unsafe {
+                    (
+                        std::slice::from_raw_parts_mut(own.as_ptr(), len),
+                        std::slice::from_raw_parts(theirs.as_ptr(), len),
+                    )
+                };
+                kernel.fold(own, theirs);
+            }
+            for rank in self.others() {
+                self.lent(rank, to + at, len).copy_from(own);
             }
         }
         self.sync();
@@ -130,22 +135,19 @@ impl Collective<'_> {
 
     /// Each member writes its part, of `len` bytes, to all.
     pub(super) fn allgather_directly(&mut self, buffers: &mut Buffers, len: usize) -> bool {
-        let (me, destination) = (self.team.my_pe(), &raw mut *buffers.destination);
-        assert_eq!(destination.len(), self.team.n_pes() * len);
-        assert!(buffers.source.is_none_or(|source| source.len() == len));
-        let own = destination.cast::<u8>().wrapping_add(me * len);
+        let me = self.team.my_pe();
+        assert_eq!(buffers.destination.len(), self.team.n_pes() * len);
         if let Some(source) = buffers.source {
-            // SAFETY: the part lies in the destination.
-            unsafe { raw::copy(source.as_ptr(), own, len) };
+            buffers.destination[me * len..][..len].copy_from_slice(source);
         }
-        let [Some(to)] = self.agree([lend(destination)]) else {
+        let [Some(to)] = self.agree([lend(&raw mut *buffers.destination)]) else {
             buffers.source = None;
             return false;
         };
-        let from = buffers.source.map_or(own.cast_const(), <[u8]>::as_ptr);
+        let at = to + me * len;
+        let part = (buffers.source).map_or_else(|| self.lent(me, at, len).source(), Source::from);
         for rank in self.others() {
-            // SAFETY: the member has lent its destination, and this part is this member's to write.
-            unsafe { raw::copy(from, self.address(rank, to + me * len), len) };
+            self.lent(rank, at, len).copy_from(part);
         }
         self.sync();
         true
@@ -168,8 +170,7 @@ impl Collective<'_> {
         };
         for rank in self.others().chain([me]) {
             let part = &source[rank * len..][..len];
-            // SAFETY: the member has lent its destination, and this part is this member's to write.
-            unsafe { raw::copy(part.as_ptr(), self.address(rank, to + me * len), len) };
+            self.lent(rank, to + me * len, len).copy_from(part);
         }
         self.sync();
         true
