@@ -49,6 +49,9 @@ pub(crate) mod sealed {
         /// 24 bits that members compare.
         #[doc(hidden)]
         const CODE: u32;
+        /// Whether the values may be combined in any order.
+        #[doc(hidden)]
+        const COMMUTES: bool = true;
         #[doc(hidden)]
         fn combine(&self, earlier: T, later: T) -> T;
     }
@@ -60,14 +63,19 @@ use sealed::{Atomically, Combine};
 pub trait AtomicOp<T>: Atomically<T> {}
 
 /// An operator that can reduce values of type `T`: one of this module's, or a closure
-/// `Fn(T, T) -> T` that is associative and commutative.
+/// `Fn(T, T) -> T` that is associative. A closure need not be commutative: its first argument comes
+/// from lower ranks than its second.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot reduce values of type `{T}`")]
 pub trait ReduceOp<T>: Combine<T> {}
+
+/// The low byte of every closure's code.
+pub(crate) const CLOSURE: u32 = 0xff;
 
 impl<T, F: Fn(T, T) -> T> ReduceOp<T> for F {}
 
 impl<T, F: Fn(T, T) -> T> Combine<T> for F {
-    const CODE: u32 = (size_of::<T>() as u32) << 8 | 0xff;
+    const CODE: u32 = (size_of::<T>() as u32) << 8 | CLOSURE;
+    const COMMUTES: bool = false;
 
     #[inline(always)]
     fn combine(&self, earlier: T, later: T) -> T {

@@ -261,3 +261,35 @@ fn a_panic_that_is_caught_around_an_operator_or_an_arrival_still_ends_the_job() 
     let texts = ["bad work", "panicked inside a split-phase barrier"];
     clash(|world| world.arrive().wait(), arrive, &texts);
 }
+
+#[test]
+fn a_collective_inside_an_open_one_names_that_one_and_blames_no_thread() {
+    let refused = |(body, line): (fn(&World), &str), name: &str| {
+        let outcomes = Job::new().run_failing(body);
+        assert_all_mention(&outcomes, &[&format!("on the world, {name} at {line}")]);
+        assert!(outcomes.iter().all(|run| !run.output.contains("threads")));
+    };
+    let split = placed!(|world: &World| _ = (world.arrive(), world.reduce(1, Sum)));
+    refused((split.0, split.1), "arrive");
+    let operator = placed!(|world: &World| _ = world.reduce(1, |a, _| world.reduce(a, Sum)));
+    refused((operator.0, operator.1), "reduce");
+    let fill = placed!(|world: &World| _ = world.alloc_slice_with(1, |i| world.reduce(i, Sum)));
+    refused((fill.0, fill.1), "alloc_slice_with");
+}
+
+#[test]
+fn what_is_buffered_leaves_ahead_of_a_syncs_own_messages() {
+    // With two hosts, the sync's message to a host's first PE follows the operation on one link.
+    Job::new().pes([2]).run(sync_follows_additions);
+    (Job::new().layouts([Layout::OneHost, Layout::Mixed])).run(sync_follows_additions);
+}
+
+fn sync_follows_additions(world: &World) {
+    let count = world.alloc(0).unwrap();
+    for round in 1..=200 {
+        count.on(0).add(1);
+        world.sync();
+        assert!(world.my_pe() != 0 || count.local().load() == round * world.n_pes());
+        world.barrier();
+    }
+}

@@ -468,3 +468,37 @@ fn misuse_of_a_mailbox_ends_the_job_with_the_cause() {
     });
     assert_all_mention(&outcomes, &["barrier", "inside another collective"]);
 }
+
+#[test]
+fn nested_exchanges_on_two_teams_are_refused_before_any_item_is_pushed() {
+    let outcomes = Job::new().run_failing(|world| {
+        let side = world.split(0, 0).unwrap();
+        let mut requests = world.alloc_mailbox::<u64>().unwrap();
+        let mut replies = side.alloc_mailbox::<f64>().unwrap();
+        replies.exchange(|_| requests.exchange(|_| (), |_, _, _| ()), |_, _, _| ());
+    });
+    assert_all_mention(
+        &outcomes,
+        &["nested exchanges", "item bytes 8", "irregular.rs"],
+    );
+}
+
+#[test]
+fn an_exchange_among_one_member_may_run_inside_another() {
+    Job::new().run(|world| {
+        let alone = world.split(world.my_pe(), 0).unwrap();
+        let mut outer = world.alloc_mailbox::<u64>().unwrap();
+        let mut inner = alone.alloc_mailbox::<u64>().unwrap();
+        let mut sum = 0;
+        outer.exchange(
+            |out| {
+                inner.exchange(
+                    |own| (0..50_000).for_each(|item| own.push(0, item)),
+                    |item, _, _| out.push(0, item),
+                );
+            },
+            |item, _, _| sum += item,
+        );
+        assert_eq!(world.reduce(sum, Sum), 3 * 25_000 * 49_999);
+    });
+}

@@ -649,3 +649,24 @@ fn a_sender_that_never_waits_still_gets_its_credit_back() {
         }
     });
 }
+
+#[test]
+fn a_scope_that_is_tested_after_each_message_still_delivers_all_of_them() {
+    Job::new().run(|world| {
+        let (next, last) = ((world.my_pe() + 1) % 3, (world.my_pe() + 2) % 3);
+        let (mut scattered, mut many) = (vec![[0usize; 2]; 300], vec![0usize; 400]);
+        symheap::scope(|scope| {
+            let messages = world.recv_many_nb(scope, Match::pe(last).tag(1), &mut many);
+            for (index, pair) in scattered.iter_mut().enumerate() {
+                drop(world.recv_vectored_nb(scope, Match::pe(last).tag(0), pair.chunks_mut(1)));
+                world.send(To::pe(next).tag(1), &[index]);
+                world.send(next, &[index, 7]);
+                while !scope.test() {}
+            }
+            let values = messages.take(300).map(|message| message.unwrap().1[0]);
+            assert!(values.eq(0..300));
+            while !scope.test() {}
+        });
+        assert!(scattered.into_iter().eq((0..300).map(|index| [index, 7])));
+    });
+}

@@ -151,3 +151,17 @@ fn two_threads_in_one_teams_collectives_end_the_job_with_no_early_release() {
             .all(|outcome| !outcome.output.contains("RELEASED"))
     );
 }
+
+#[test]
+fn a_member_that_leaves_a_phase_early_is_named_with_the_phases_line() {
+    let line = line!() + 3;
+    let outcomes = Job::new().run_failing(|world| {
+        let mut row = world.alloc_slice::<u8>(1).unwrap();
+        let _ = row.exclusive_phase(|row| {
+            (world.my_pe() != 1).then_some(())?;
+            Some(world.reduce(row[0], Sum))
+        });
+    });
+    let text = format!("PE 1 left the phase at {}:{line} early", file!());
+    assert_all_mention(&outcomes, &[&text]);
+}

@@ -326,3 +326,32 @@ fn a_random_program_agrees_with_a_model_and_leaves_the_heap_empty() {
             }
         });
 }
+
+#[test]
+fn large_allocations_do_not_ask_again_about_all_that_a_slow_member_holds() {
+    const HELD: usize = 1000;
+    const TURNS: usize = 10;
+    let outcomes = Job::new().env("SYMHEAP_STATS", "1").outcomes(|world| {
+        let mut kept: Vec<_> = (0..HELD).map(|_| world.alloc(0u8).unwrap()).collect();
+        if world.my_pe() != 2 {
+            kept.clear();
+        }
+        for _ in 0..TURNS {
+            let mut large = world.alloc_slice::<u8>(1 << 20).unwrap();
+            large.resize(2 << 20).unwrap();
+        }
+        world.barrier();
+        assert_eq!(world.heap_stats().used, 64 * HELD);
+        world.barrier();
+        drop(kept);
+        world.barrier();
+        assert_eq!(world.heap_stats().used, 0);
+    });
+    for outcome in outcomes {
+        assert!(outcome.status.success(), "{outcome}");
+        let (_, line) = outcome.output.split_once("PE 0 -> PE 2").unwrap();
+        let (before, _) = line.split_once(" gets").unwrap();
+        let gets: usize = before.rsplit(' ').next().unwrap().parse().unwrap();
+        assert!((HELD..TURNS * HELD).contains(&gets), "{outcome}");
+    }
+}

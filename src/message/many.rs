@@ -123,7 +123,7 @@ impl<'env, T: Pod> Iterator for Messages<'_, 'env, T> {
             return status.err().map(Err);
         };
         let outcome = operation.wait(team, &part);
-        self.parts.lock().unwrap().pop_front();
+        self.entry.pop_part();
         self.is_first = false;
         Some(operation.status(team, outcome)?.map(|status| {
             let place = std::ptr::slice_from_raw_parts_mut(self.next, status.len * unit::<T>());

@@ -50,27 +50,30 @@ impl Operation {
         }
     }
 
-    /// Waits for something that takes the program at the other end.
+    /// Who can be at the other end.
     #[inline]
-    pub fn until(&self, team: &Team, ready: impl FnMut() -> bool) {
+    fn partner<'a>(&self, team: &'a Team) -> On<'a> {
         let partner = match self.goal {
             Goal::Send { to, .. } => Some(to),
             Goal::Receive { from, .. } => from.source,
         };
-        let on = partner
+        partner
             .filter(|&pe| pe != transport::get().topology.me)
-            .map_or(On::Members(team.peers()), On::Sender);
-        wait::until(Wait::new(on, &|| self.describe(team)), ready);
+            .map_or(On::Members(team.peers()), On::Sender)
+    }
+
+    /// Waits for something that takes the program at the other end.
+    #[inline]
+    pub fn until(&self, team: &Team, ready: impl FnMut() -> bool) {
+        wait::until(
+            Wait::new(self.partner(team), &|| self.describe(team)),
+            ready,
+        );
     }
 
     #[inline]
     pub fn wait(&self, team: &Team, request: &Request) -> Outcome {
-        self.until(team, || request.outcome().is_some() || request.is_matched());
-        // From here on it is no fault if the other PE finishes.
-        wait::until(Wait::new(On::Network, &|| self.describe(team)), || {
-            request.outcome().is_some()
-        });
-        request.outcome().expect("it was waited for")
+        wait::request::outcome(request, self.partner(team), &|| self.describe(team))
     }
 
     /// What a receive tells the program; `None` if it took nothing.

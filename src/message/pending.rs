@@ -10,18 +10,19 @@ use crate::transport::tagged::{Outcome, Parts, Request};
 use crate::transport::wait::{self, On, Wait};
 use crate::{Team, transport};
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 /// With this many sends unreceived, a scope's next one waits. Each costs the receiver an envelope.
 const MOST_SENDS: usize = 16 << 10;
 
 /// Sends of scopes that have unwound, whose requests the transport has yet to end.
-static ORPHANS: Mutex<Vec<Arc<ScopedRequest>>> = Mutex::new(Vec::new());
+static ORPHANS: Mutex<List> = Mutex::new(List::new());
 
 /// A non-blocking send or receive, with all that must stay in place until it ends.
 pub(super) struct ScopedRequest {
+    /// It comes first, so that it is dropped before the buffers in `extra`.
     pub request: Request,
     pub operation: Operation,
     pub team: Team,
@@ -36,7 +37,9 @@ pub(super) enum Extra {
     Gathered(Vec<u8>),
     /// A scatter list, until it has been filled.
     Scattered(Mutex<Option<Scatter>>),
-    Many(Arc<Parts>),
+    /// The messages that a buffer has taken, and how many at their front are known to be whole.
+    /// The count changes only under the list's lock.
+    Many(Arc<Parts>, AtomicUsize),
 }
 
 /// A buffer that takes a message, and the places that its bytes are meant for.
@@ -83,21 +86,34 @@ impl ScopedRequest {
         }
     }
 
+    /// Takes the oldest message, which is whole, off the list of a buffer for many.
+    pub fn pop_part(&self) {
+        if let Extra::Many(parts, whole) = &self.extra {
+            let mut parts = parts.lock().unwrap();
+            parts.pop_front();
+            whole.store(whole.load(Relaxed).saturating_sub(1), Relaxed);
+        }
+    }
+
     /// Whether the end of the scope would have to wait for it.
     fn is_busy(&self) -> bool {
         match &self.extra {
-            Extra::Many(parts) => parts
-                .lock()
-                .unwrap()
-                .iter()
-                .any(|part| part.outcome().is_none()),
+            Extra::Many(parts, whole) => {
+                let (parts, known) = (parts.lock().unwrap(), whole.load(Relaxed));
+                let more = parts
+                    .range(known..)
+                    .take_while(|part| part.outcome().is_some());
+                let count = known + more.count();
+                whole.store(count, Relaxed);
+                count < parts.len()
+            }
             _ => self.request.outcome().is_none(),
         }
     }
 
     /// Returns once the transport is done with the entry and its buffer.
     fn end(&self) -> Outcome {
-        if let Extra::Many(_) = self.extra {
+        if let Extra::Many(..) = self.extra {
             self.cancel();
             let describe = || self.operation.describe(&self.team);
             wait::until(Wait::new(On::Network, &describe), || !self.is_busy());
@@ -115,18 +131,36 @@ impl ScopedRequest {
     }
 }
 
-/// Entries, oldest first. Spent ones are cleared out, so a scope can live for any length of time.
+/// A scope's requests. Spent ones are cleared out, so a scope can live for any length of time.
 #[derive(Default)]
 struct List {
+    /// Oldest first.
     entries: VecDeque<Arc<ScopedRequest>>,
+    /// Older requests that have ended but are not spent, set aside so that no test scans them again.
+    ended: Vec<Arc<ScopedRequest>>,
+    /// Older buffers for many messages that may take more, oldest first.
+    open: Vec<Arc<ScopedRequest>>,
     /// How many were left by the last sweep.
     kept: usize,
 }
 
 impl List {
+    const fn new() -> Self {
+        Self {
+            entries: VecDeque::new(),
+            ended: Vec::new(),
+            open: Vec::new(),
+            kept: 0,
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.entries.len() + self.ended.len() + self.open.len()
+    }
+
     fn push(&mut self, entry: Arc<ScopedRequest>) {
         self.trim();
-        if self.entries.len() > 2 * self.kept + 16 {
+        if self.len() > 2 * self.kept + 16 {
             self.sweep();
         }
         self.entries.push_back(entry);
@@ -142,7 +176,33 @@ impl List {
 
     fn sweep(&mut self) {
         self.entries.retain(|entry| !entry.is_spent());
-        self.kept = self.entries.len();
+        self.ended.retain(|entry| !entry.is_spent());
+        self.open.retain(|entry| !entry.is_spent());
+        self.kept = self.len();
+    }
+
+    /// Whether none is busy.
+    fn is_done(&mut self) -> bool {
+        // In this order, since the last part is listed before the request ends.
+        let has_ended =
+            |entry: &ScopedRequest| entry.request.outcome().is_some() && !entry.is_busy();
+        while let Some(entry) = self.entries.pop_front_if(|entry| !entry.is_busy()) {
+            if !has_ended(&entry) {
+                self.open.push(entry);
+            } else if !entry.is_spent() {
+                self.ended.push(entry);
+            }
+        }
+        (self.ended).extend(self.open.extract_if(.., |entry| has_ended(entry)));
+        self.entries.is_empty() && !self.open.iter().any(|entry| entry.is_busy())
+    }
+
+    /// Empties the list. Those that have not ended come oldest first.
+    fn take(&mut self) -> VecDeque<Arc<ScopedRequest>> {
+        let mut all = std::mem::take(&mut self.entries);
+        let older = self.ended.drain(..).chain(self.open.drain(..));
+        older.rev().for_each(|entry| all.push_front(entry));
+        all
     }
 }
 
@@ -160,7 +220,7 @@ fn locked(list: &Mutex<List>) -> MutexGuard<'_, List> {
 
 impl Pending {
     fn take(&self) -> [VecDeque<Arc<ScopedRequest>>; 2] {
-        [&self.sends, &self.receives].map(|list| std::mem::take(&mut locked(list).entries))
+        [&self.sends, &self.receives].map(|list| locked(list).take())
     }
 
     pub(super) fn add_receive(&self, entry: Arc<ScopedRequest>) {
@@ -183,6 +243,7 @@ impl Pending {
         wait::until(Wait::new(On::Anyone, &describe), || {
             let mut sends = locked(&self.sends);
             sends.trim();
+            sends.entries.pop_back_if(|entry| entry.is_spent());
             if sends.entries.len() > MOST_SENDS {
                 sends.sweep();
             }
@@ -193,11 +254,7 @@ impl Pending {
 
 impl Requests for Pending {
     fn is_done(&self) -> bool {
-        [&self.sends, &self.receives].into_iter().all(|list| {
-            let mut list = locked(list);
-            list.trim();
-            !list.entries.iter().any(|entry| entry.is_busy())
-        })
+        locked(&self.sends).is_done() && locked(&self.receives).is_done()
     }
 
     fn complete(&self) {
@@ -206,7 +263,7 @@ impl Requests for Pending {
             let mut unseen = None;
             for entry in receives.iter().chain(&sends) {
                 let status = entry.operation.status(&entry.team, entry.end());
-                let is_news = !entry.seen.load(Relaxed) && !matches!(entry.extra, Extra::Many(_));
+                let is_news = !entry.seen.load(Relaxed) && !matches!(entry.extra, Extra::Many(..));
                 if let (true, Some(Err(error))) = (is_news, status) {
                     unseen.get_or_insert((entry.operation.caller, error));
                 }
@@ -232,9 +289,9 @@ impl Requests for Pending {
                 .iter()
                 .chain(&busy)
                 .for_each(|entry| _ = entry.end());
-            let mut orphans = ORPHANS.lock().unwrap();
-            orphans.extend(free);
-            orphans.retain(|entry| entry.is_busy());
+            let mut orphans = locked(&ORPHANS);
+            free.into_iter().for_each(|entry| orphans.push(entry));
+            orphans.trim();
         });
     }
 }

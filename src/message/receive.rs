@@ -244,7 +244,7 @@ impl Team {
             Target::One(into) => (place_of(into), None, Extra::None),
             Target::Many(into, parts) => {
                 let many = Some((parts.clone(), into.len()));
-                (place_of(into), many, Extra::Many(parts))
+                (place_of(into), many, Extra::Many(parts, 0.into()))
             }
             Target::List(buffers) => {
                 list.extend(buffers.into_iter().map(place_of));

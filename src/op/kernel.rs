@@ -10,8 +10,12 @@ pub(crate) trait Kernel {
     fn size(&self) -> usize;
     /// 24 bits that members compare.
     fn code(&self) -> u32;
+    /// Whether the members' values may be combined in any order.
+    fn commutes(&self) -> bool;
     /// Folds each element of `later` into that of `earlier`. They need not be aligned.
     fn fold(&self, earlier: &mut [u8], later: &[u8]);
+    /// Like [`fold`](Self::fold), but leaves the result in `later`.
+    fn fold_into_later(&self, later: &mut [u8], earlier: &[u8]);
 }
 
 #[inline(always)]
@@ -30,32 +34,50 @@ impl<T: Pod, O: ReduceOp<T>> Kernel for Typed<T, O> {
         O::CODE
     }
 
-    fn fold(&self, earlier: &mut [u8], later: &[u8]) {
-        #[cfg(target_arch = "x86_64")]
-        if std::is_x86_feature_detected!("avx2") {
-            // SAFETY: the processor has the feature.
-            return unsafe { fold_with_avx2(&self.0, earlier, later) };
-        }
-        fold(&self.0, earlier, later);
+    fn commutes(&self) -> bool {
+        O::COMMUTES
     }
+
+    fn fold(&self, earlier: &mut [u8], later: &[u8]) {
+        fold_fastest(|a, b| self.0.combine(a, b), earlier, later);
+    }
+
+    fn fold_into_later(&self, later: &mut [u8], earlier: &[u8]) {
+        if O::COMMUTES {
+            self.fold(later, earlier);
+        } else {
+            fold_fastest(|a, b| self.0.combine(b, a), later, earlier);
+        }
+    }
+}
+
+/// Replaces each element of `ours` by `combine` of it and that of `theirs`.
+#[inline(always)]
+fn fold_fastest<T: Pod>(combine: impl Fn(T, T) -> T, ours: &mut [u8], theirs: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if std::is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has the feature.
+        return unsafe { fold_with_avx2(combine, ours, theirs) };
+    }
+    fold(combine, ours, theirs);
 }
 
 /// It does not fuse multiplications and additions, so hosts with and without AVX2 get the same bits.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-fn fold_with_avx2<T: Pod>(op: &impl ReduceOp<T>, earlier: &mut [u8], later: &[u8]) {
-    fold(op, earlier, later);
+fn fold_with_avx2<T: Pod>(combine: impl Fn(T, T) -> T, ours: &mut [u8], theirs: &[u8]) {
+    fold(combine, ours, theirs);
 }
 
 #[inline(always)]
-fn fold<T: Pod>(op: &impl ReduceOp<T>, earlier: &mut [u8], later: &[u8]) {
-    let count = earlier.len().min(later.len()) / size_of::<T>().max(1);
-    let (earlier, later) = (earlier.as_mut_ptr().cast::<T>(), later.as_ptr().cast::<T>());
+fn fold<T: Pod>(combine: impl Fn(T, T) -> T, ours: &mut [u8], theirs: &[u8]) {
+    let count = ours.len().min(theirs.len()) / size_of::<T>().max(1);
+    let (ours, theirs) = (ours.as_mut_ptr().cast::<T>(), theirs.as_ptr().cast::<T>());
     for index in 0..count {
         // SAFETY: the element lies in both slices, and any bytes are a valid `T`.
         unsafe {
-            let (a, b) = (earlier.add(index), later.add(index));
-            a.write_unaligned(op.combine(a.read_unaligned(), b.read_unaligned()));
+            let (a, b) = (ours.add(index), theirs.add(index));
+            a.write_unaligned(combine(a.read_unaligned(), b.read_unaligned()));
         }
     }
 }

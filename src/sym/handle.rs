@@ -96,6 +96,7 @@ impl Team {
         let slice = self.slice_of::<T>(Demand::of::<T>(len, Contents::Anything))?;
         let first = slice.object.address().cast::<T>();
         self.collective(Call::new(CallKind::Fill, Origin::caller()), |collective| {
+            collective.enter_early();
             // SAFETY: the element is in bounds, and no phase can cover an object before this round.
             (0..len)
                 .for_each(|index| unsafe { raw::store(first.add(index).cast(), element(index)) });

@@ -6,7 +6,7 @@
 //! neighbours' areas shows its token any more.
 
 use super::call::OriginWords;
-use super::slots::{self, SyncSlots};
+use super::slots::{self, Signature, SyncSlots};
 use crate::Result;
 use crate::heap::{self, Offset};
 use crate::job::Pe;
@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 // Others seldom read what comes before the slots, so it stays in its owner's cache.
 const TOKEN: usize = 0;
-/// The epoch that the owner last entered.
+/// The first word of the signature that the owner last entered: its epoch, detail and kind.
 const ENTERED: usize = 1;
 /// Where the call of each parity was made.
 const ORIGINS: usize = 16;
@@ -106,8 +106,13 @@ impl SyncAreas {
     }
 
     #[inline]
-    pub fn enter(&self, epoch: u32) {
-        self.own.1[ENTERED].store(epoch.into(), Relaxed);
+    pub fn enter(&self, signature: &Signature) {
+        self.own.1[ENTERED].store(signature[0], Relaxed);
+    }
+
+    /// The first word of the signature that this PE last entered.
+    pub fn entered(&self) -> u64 {
+        self.own.1[ENTERED].load(Relaxed)
     }
 
     fn origin_place(area: Area, epoch: u32) -> Area {
@@ -137,7 +142,7 @@ impl SyncAreas {
         let entered: &[AtomicU64] = Vec::leak(
             peers
                 .iter()
-                .map(|_| AtomicU64::new(epoch.wrapping_sub(1).into()))
+                .map(|_| AtomicU64::new(u64::from(epoch.wrapping_sub(1)) << 32))
                 .collect(),
         );
         let done = &*Box::leak(Box::<Completion>::default());
@@ -157,8 +162,9 @@ impl SyncAreas {
         wait::until(Wait::new(On::Network, &String::new), || {
             done.is_done() || Instant::now() > end
         });
-        let behind =
-            |answer: &AtomicU64| ((answer.load(Relaxed) as u32).wrapping_sub(epoch) as i32) < 0;
+        let behind = |answer: &AtomicU64| {
+            (((answer.load(Relaxed) >> 32) as u32).wrapping_sub(epoch) as i32) < 0
+        };
         peers
             .iter()
             .zip(entered)

@@ -1,6 +1,7 @@
 //! What a collective call is, in words that members compare and in text for when they differ.
 
 use super::slots::Signature;
+use crate::op::CLOSURE;
 use std::fmt::{self, Write};
 use std::panic::Location;
 
@@ -21,7 +22,7 @@ kinds! {
     Sync: "sync";
     Arrive: "arrive";
     Allocate: "allocate";
-    Fill: "the end of alloc_slice_with";
+    Fill: "alloc_slice_with";
     #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     Free: "free", "object at offset";
     Resize: "resize", "object at offset";
@@ -138,24 +139,48 @@ impl Call {
     }
 }
 
+/// Whether the call whose signature starts with `first` is of this kind.
+pub(super) fn is_kind(first: u64, kind: CallKind) -> bool {
+    first as u8 == kind as u8
+}
+
+/// Whether that call is a reduction or a scan by a closure.
+pub(super) fn has_closure(first: u64) -> bool {
+    use CallKind::{ExclusiveScan, Reduce, ReduceTo, Scan};
+    let reduces = [Reduce, ReduceTo, Scan, ExclusiveScan].map(|kind| is_kind(first, kind));
+    reduces.contains(&true) && (first >> 8) as u8 == CLOSURE as u8
+}
+
+fn name_and_labels(first: u64) -> (&'static str, &'static [&'static str]) {
+    *(KINDS.get(first as u8 as usize)).unwrap_or(&("an unknown collective", &[]))
+}
+
+/// The name of that call.
+pub(super) fn name(first: u64) -> &'static str {
+    name_and_labels(first).0
+}
+
+/// `at src/main.rs:12`, or `in shmem_barrier_all`.
+pub(super) fn place(origin: &OriginWords) -> String {
+    let place = String::from_utf8_lossy(bytemuck::cast_slice(&origin[1..]));
+    match (origin[0], place.trim_end_matches('\0')) {
+        (0, routine) => format!("in {routine}"),
+        (line, file) => format!("at {file}:{line}"),
+    }
+}
+
 /// `broadcast (bytes 8, root 0) at src/main.rs:12`, for any member's call.
 pub(super) fn describe(signature: &Signature, origin: &OriginWords) -> String {
-    let (name, labels) = KINDS
-        .get(signature[0] as u8 as usize)
-        .unwrap_or(&("an unknown collective", &[]));
+    let (name, labels) = name_and_labels(signature[0]);
     let arguments = labels
         .iter()
         .zip(&signature[1..])
         .map(|(label, &value)| format!("{label} {}", value as i64));
-    let mut text = (*name).to_owned();
+    let mut text = name.to_owned();
     if !labels.is_empty() {
         let _ = write!(text, " ({})", arguments.collect::<Vec<_>>().join(", "));
     }
-    let place = String::from_utf8_lossy(bytemuck::cast_slice(&origin[1..]));
-    match (origin[0], place.trim_end_matches('\0')) {
-        (0, routine) => format!("{text} in {routine}"),
-        (line, file) => format!("{text} at {file}:{line}"),
-    }
+    format!("{text} {}", place(origin))
 }
 
 impl fmt::Display for Call {

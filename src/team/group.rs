@@ -7,7 +7,7 @@
 use crate::job::{self, Pe};
 use crate::transport;
 use crate::transport::tagged::{Channel, Envelope, Outcome, Request, Selector};
-use crate::transport::wait::{self, On, Wait};
+use crate::transport::wait::{self, On};
 
 #[derive(Clone, Copy)]
 pub(super) struct Group<'a> {
@@ -33,12 +33,7 @@ impl Group<'_> {
             send.map(|(to, _)| self.pes[to]),
             receive.as_ref().map(|(from, _)| self.pes[*from]),
         );
-        let end = |pe: Pe, request: &Request| {
-            wait::until(Wait::new(On::Sender(pe), self.describe), || {
-                request.outcome().is_some()
-            });
-            request.outcome()
-        };
+        let end = |pe, request| wait::request::outcome(request, On::Sender(pe), self.describe);
         transport.assert_open();
         job::NoUnwind("a collective").run(|| {
             // SAFETY: both requests are fresh, and they and the buffers outlive the waits below.
@@ -68,7 +63,7 @@ impl Group<'_> {
                     );
                 }
             }
-            let len = match from.and_then(|pe| end(pe, &received)) {
+            let len = match from.map(|pe| end(pe, &received)) {
                 Some(Outcome::Received(header)) => header.len,
                 Some(Outcome::TooLong(header)) => job::fatal(format_args!(
                     "{} sent {} bytes, more than expected, in {}",

@@ -45,6 +45,8 @@ pub(super) struct Hosts {
     pub mine: usize,
     /// This PE's index in `neighbours`.
     pub position: usize,
+    /// Whether each host's members have consecutive ranks.
+    pub are_consecutive: bool,
 }
 
 impl Hosts {
@@ -60,6 +62,7 @@ impl Hosts {
             leaders: ranks.iter().map(|ranks| peers[ranks[0]].pe()).collect(),
             neighbours: ranks[mine].iter().map(|&rank| peers[rank].pe()).collect(),
             position: ranks[mine].partition_point(|&rank| rank < me),
+            are_consecutive: ranks.iter().flatten().copied().eq(0..peers.len()),
             mine,
             ranks: ranks.into(),
         }

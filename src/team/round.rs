@@ -11,7 +11,7 @@ mod arrival;
 
 pub use arrival::Arrival;
 
-use super::call::{self, Call, OriginWords};
+use super::call::{self, Call, CallKind, OriginWords};
 use super::group::Group;
 use super::members::{Team, listed};
 use super::slots::{self, Combiner, PAYLOAD, RESULT, Signature};
@@ -68,8 +68,20 @@ impl Team {
 
     #[cold]
     fn reentered(&self, call: Call) -> ! {
+        let (areas, entered) = (&self.0.areas, self.0.areas.entered());
+        let origin = areas.origin(self.0.hosts.position, (entered >> 32) as u32);
+        let is = |kind| call::is_kind(entered, kind);
+        let advice = if is(CallKind::Arrive) {
+            "call `wait` on its Arrival first, and do not forget that value"
+        } else if is(CallKind::Exchange) || is(CallKind::Fill) || call::has_closure(entered) {
+            "no collective of the team may begin before that one returns, not even in its closure"
+        } else {
+            "two threads must not use one team at once, so give each a team of its own"
+        };
         job::fatal(format_args!(
-            "{call} began while this PE was inside another collective on {self}; two threads must not use one team at once, so give each a team of its own"
+            "{call} began while this PE was inside another collective on {self}, {} {}; {advice}",
+            call::name(entered),
+            call::place(&origin)
         ))
     }
 
@@ -93,7 +105,7 @@ impl Collective<'_> {
     }
 
     /// Replaces `items`, which must [fit](fits), by the combination of all members'. `combine`
-    /// folds its second argument into its first, in an order that depends on the layout alone.
+    /// folds its second argument into its first, by rank within a host and then host by host.
     #[inline]
     pub(crate) fn round<T: Pod>(
         &mut self,
@@ -104,7 +116,8 @@ impl Collective<'_> {
         let (team, call, state) = (self.team, &self.call, &mut *self.state);
         state.epoch = state.epoch.wrapping_add(1);
         let (epoch, areas) = (state.epoch, &team.0.areas);
-        areas.enter(epoch);
+        let signature = call.signature(epoch);
+        areas.enter(&signature);
         if std::mem::replace(&mut state.shown[epoch as usize % 2], call.origin.identity())
             != call.origin.identity()
         {
@@ -133,7 +146,7 @@ impl Collective<'_> {
             epoch,
             combine,
         };
-        let (hosts, signature) = (&team.0.hosts, call.signature(epoch));
+        let hosts = &team.0.hosts;
         if let Err((member, theirs)) = slots::all_reduce::<8>(
             &areas.slots,
             hosts.position,
@@ -177,6 +190,11 @@ impl Collective<'_> {
         ));
         self.sync();
         job::abort(1)
+    }
+
+    /// Records the call as open, for one that runs the program's code ahead of its first round.
+    pub(crate) fn enter_early(&self) {
+        (self.team.0.areas).enter(&self.call.signature(self.state.epoch));
     }
 
     /// The number of the last round.
@@ -267,17 +285,26 @@ impl<F: FnMut(&mut [u64], &[u64])> Round<'_, F> {
     fn disagree(&self, pe: Pe, theirs: &Signature, origin: &OriginWords) -> ! {
         let ours = self.call.signature(self.epoch);
         let only_detail = ours[0] as u8 == theirs[0] as u8 && ours[1..] == theirs[1..];
+        let me = transport::get().topology.me;
+        let leaves = |signature: &Signature| call::is_kind(signature[0], CallKind::LeavePhase);
+        let left_early = |pe: Pe, origin: &OriginWords| {
+            format!(
+                "; {pe} left the phase {} early, perhaps by `?` or `return`. An error that its body \
+                 returns is lost, so report it inside the phase, and let all members make the same calls",
+                call::place(origin)
+            )
+        };
+        let remark = match (leaves(&ours), leaves(theirs)) {
+            (true, false) => left_early(me, &self.call.origin.words()),
+            (false, true) => left_early(pe, origin),
+            _ if only_detail => " with another operator, type, stride or mode".into(),
+            _ => String::new(),
+        };
         job::fatal(format_args!(
-            "the members of {} disagree on a collective: {} called {}, but {pe} called {}{}",
+            "the members of {} disagree on a collective: {me} called {}, but {pe} called {}{remark}",
             self.team,
-            transport::get().topology.me,
             self.call,
             call::describe(theirs, origin),
-            if only_detail {
-                " with another operator, type, stride or mode"
-            } else {
-                ""
-            },
         ))
     }
 }

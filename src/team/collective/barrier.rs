@@ -20,7 +20,8 @@ impl Team {
         crate::team::alloc::give_back_dropped(self);
     }
 
-    /// Waits until all members have called it, without completing any operation. Collective.
+    /// Waits until all members have called it, without completing any operation. What this PE has
+    /// buffered leaves first. Collective.
     #[inline]
     #[track_caller]
     pub fn sync(&self) {
@@ -28,7 +29,9 @@ impl Team {
     }
 
     #[inline]
+    #[track_caller]
     pub(crate) fn sync_as(&self, call: Call) {
+        transport::flush();
         self.empty_round(call);
     }
 }

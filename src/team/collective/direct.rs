@@ -114,7 +114,8 @@ impl Collective<'_> {
             if from != to {
                 own.copy_from(self.lent(me, from + at, len));
             }
-            for rank in self.others() {
+            // Outwards from this member, which keeps the order of the ranks.
+            for rank in (me + 1..self.team.n_pes()).chain((0..me).rev()) {
                 let theirs = self.lent(rank, from + at, len);
                 // SAFETY: the chunk lies in two members' buffers, and only this member touches it.
                 let (own, theirs) = unsafe {
@@ -123,7 +124,11 @@ impl Collective<'_> {
                         std::slice::from_raw_parts(theirs.as_ptr(), len),
                     )
                 };
-                kernel.fold(own, theirs);
+                if rank > me {
+                    kernel.fold(own, theirs);
+                } else {
+                    kernel.fold_into_later(own, theirs);
+                }
             }
             for rank in self.others() {
                 self.lent(rank, to + at, len).copy_from(own);

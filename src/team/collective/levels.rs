@@ -65,8 +65,9 @@ impl Team {
     }
 
     /// Whether each host's members have consecutive ranks.
+    #[inline]
     pub(super) fn is_in_host_order(&self) -> bool {
-        self.by_host().eq(0..self.n_pes())
+        self.0.hosts.are_consecutive
     }
 }
 

@@ -1,23 +1,28 @@
 //! Reductions: to each host's head, among the heads, and back out within each host.
 //!
 //! **Invariant.** An element is either computed by one member and copied to the others, or computed
-//! by all in one order. That order depends on the layout, the length and the path taken.
+//! by all in one order. That order depends on the layout, the length and the path taken. For an
+//! operator that may not commute it is that of the ranks, so if the hosts' ranks interleave, the
+//! team works as one level.
 
-use super::algorithm::{bruck, doubling, pipeline, tree};
+use super::algorithm::{bruck, doubling, pairwise, pipeline, tree};
 use super::buffers::Scratch;
 use super::levels::Levels;
 use super::{Buffers, SEGMENT, SMALL, check_len, pieces, whole};
 use crate::op::{Kernel, ReduceOp, kernel};
 use crate::team::group::Group;
-use crate::team::round::fits;
+use crate::team::round::{Collective, fits};
 use crate::team::{Call, CallKind, Origin, Team};
 use bytemuck::Pod;
 
 /// Up to this length, half as many steps are worth more than fewer bytes.
 const DOUBLING: usize = 8 << 10;
+/// The shortest block that is worth a step of the pairwise exchange.
+const PAIRWISE: usize = 4 << 10;
 
 /// Reductions, by an [operator](crate::op) or a closure. Every member gets the same bits, and so
-/// does every run on the same layout. A panic in the operator ends the job.
+/// does every run on the same layout. A closure is applied in rank order. A panic in the operator
+/// ends the job.
 impl Team {
     /// Combines all members' values, and returns the result on each. Collective.
     ///
@@ -32,12 +37,12 @@ impl Team {
     #[inline]
     #[track_caller]
     pub fn reduce<T: Pod>(&self, value: T, op: impl ReduceOp<T>) -> T {
-        const fn code<T, O: ReduceOp<T>>(_: &O) -> u32 {
-            O::CODE
+        const fn facts<T, O: ReduceOp<T>>(_: &O) -> (u32, bool) {
+            (O::CODE, O::COMMUTES)
         }
-        let mut value = [value];
-        if fits::<T>(1) {
-            let call = call(size_of::<T>(), size_of::<T>(), code(&op), Origin::caller());
+        let (mut value, (code, commutes)) = ([value], facts(&op));
+        if fits::<T>(1) && (commutes || self.is_in_host_order()) {
+            let call = call(size_of::<T>(), size_of::<T>(), code, Origin::caller());
             self.collective(call, |collective| {
                 collective.round(&mut value, |ours, theirs| {
                     ours[0] = op.combine(ours[0], theirs[0]);
@@ -97,15 +102,15 @@ impl Team {
         check_len("source", buffers.input().len(), len);
         let call = call(len, kernel.size(), kernel.code(), origin);
         self.collective(call, |collective| {
-            if len <= SMALL {
+            if len <= SMALL && self.reduces_by_host(kernel, len) {
                 buffers.settle();
                 collective.fold(buffers.destination, kernel);
             } else if !collective.reduce_directly(&mut buffers, kernel) {
                 let step = whole(SEGMENT, kernel.size()).min(len);
                 let mut reducer = Reducer::new(kernel, step);
-                collective.in_levels(0, |levels| {
+                collective.in_reduction_levels(kernel, 0, |levels| {
                     for segment in pieces(len, step) {
-                        if self.is_on_one_host() {
+                        if levels.host.len() == self.n_pes() {
                             reducer.for_all(levels.host, buffers.part(segment));
                         } else {
                             reducer.for_all_hosts(levels, buffers.part(segment));
@@ -130,7 +135,7 @@ impl Team {
             .with([len, root])
             .detail(kernel.code());
         self.collective(call, |collective| {
-            if len <= SMALL {
+            if len <= SMALL && self.reduces_by_host(kernel, len) {
                 let copy = &mut [0; SMALL][..len];
                 copy.copy_from_slice(values);
                 return collective.fold(if is_root { values } else { copy }, kernel);
@@ -139,7 +144,7 @@ impl Team {
             let step = whole(SEGMENT, kernel.size()).min(len);
             let mut reducer = Reducer::new(kernel, step);
             let mut partial = Scratch::new(if is_root { 0 } else { step });
-            collective.in_levels(root, |levels| {
+            collective.in_reduction_levels(kernel, root, |levels| {
                 for segment in values.chunks_mut(step) {
                     let mut buffers = if is_root {
                         Buffers::in_place(segment)
@@ -151,6 +156,30 @@ impl Team {
                         reducer.for_root(heads, buffers, levels.root);
                     }
                 }
+            });
+        });
+    }
+
+    /// Whether each host may combine its own members' `len` bytes first, as a round does.
+    #[inline]
+    fn reduces_by_host(&self, kernel: &dyn Kernel, len: usize) -> bool {
+        self.is_in_host_order() || kernel.commutes() || len == 0
+    }
+}
+
+impl Collective<'_> {
+    /// Runs `body` on the team's two levels or, if those would break the order that the operator
+    /// needs, as if all members were on one host.
+    fn in_reduction_levels(&self, kernel: &dyn Kernel, root: usize, body: impl FnOnce(&Levels)) {
+        if self.team.is_in_host_order() || kernel.commutes() {
+            return self.in_levels(root, body);
+        }
+        self.in_team(|all| {
+            body(&Levels {
+                host: all,
+                head: root,
+                heads: None,
+                root: 0,
             });
         });
     }
@@ -182,13 +211,22 @@ impl<'a> Reducer<'a> {
         let (n, size) = (group.len(), self.kernel.size());
         let count = buffers.destination.len() / size;
         let edge = move |member| count * member / n * size;
-        bruck::reduce_scatter(group, buffers, &mut self.scratch, &edge, self.kernel);
+        if self.kernel.commutes() {
+            bruck::reduce_scatter(group, buffers, &mut self.scratch, &edge, self.kernel);
+        } else {
+            pairwise::reduce_scatter(group, buffers, &mut self.scratch, &edge, self.kernel);
+        }
         edge
+    }
+
+    /// Whether `len` bytes are too few for the pairwise exchange's step with each member.
+    fn is_short_for_pairs(&self, group: Group, len: usize) -> bool {
+        !self.kernel.commutes() && group.len() > 2 && len < PAIRWISE * group.len()
     }
 
     fn for_all(&mut self, group: Group, mut buffers: Buffers) {
         let len = buffers.destination.len();
-        if len <= DOUBLING {
+        if len <= DOUBLING || self.is_short_for_pairs(group, len) {
             buffers.settle();
             let scratch = &mut self.scratch[..len];
             doubling::all_reduce(group, buffers.destination, scratch, self.kernel);
@@ -199,6 +237,9 @@ impl<'a> Reducer<'a> {
     }
 
     fn for_root(&mut self, group: Group, mut buffers: Buffers, root: usize) {
+        if self.is_short_for_pairs(group, buffers.destination.len()) {
+            return self.for_all(group, buffers);
+        }
         let edge = self.scatter(group, buffers.part(0..buffers.destination.len()));
         tree::gather(group, buffers.destination, &edge, root);
     }

@@ -108,11 +108,11 @@ impl Collective<'_> {
                 let Some(earlier) = self.scan_hosts(host, data, &mut scratch, kernel) else {
                     return;
                 };
-                kernel.fold(data, &earlier);
+                kernel.fold_into_later(data, &earlier);
                 if host.me == 0 {
                     before.copy_from_slice(&earlier);
                 } else {
-                    kernel.fold(&mut before, &earlier);
+                    kernel.fold_into_later(&mut before, &earlier);
                 }
             });
         }

@@ -71,7 +71,7 @@ impl Team {
         };
         state.epoch = state.epoch.wrapping_add(1);
         let (epoch, areas) = (state.epoch, &self.0.areas);
-        areas.enter(epoch);
+        areas.enter(&call.signature(epoch));
         state.shown[epoch as usize % 2] = call.origin.identity();
         areas.set_origin(epoch, &call.origin.words());
         let arrival = Arrival {

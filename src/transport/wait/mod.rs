@@ -4,6 +4,7 @@
 //! beside the time that it has already waited.
 
 pub(crate) mod finalize;
+pub(crate) mod request;
 mod watchdog;
 
 pub(crate) use watchdog::listen_for_report_signal;

@@ -40,7 +40,7 @@ pub fn allgather(group: Group, blocks: &mut [u8], edge: Edge) {
 }
 
 /// `allgather` backwards: each member ends with the reduction of its own block in the destination,
-/// whose other blocks are spoilt. `scratch` is as long as the destination.
+/// whose other blocks are spoilt. `scratch` is as long as the destination. The operator must commute.
 pub fn reduce_scatter(
     group: Group,
     buffers: Buffers,

@@ -6,7 +6,7 @@ use crate::op::Kernel;
 use crate::team::group::Group;
 use crate::team::round::{DoublingStep, Takes, doubling};
 
-/// Both partners of a step combine in the same order, so all members get the same bits.
+/// Both partners of a step combine in the order of the group, so all members get the same bits.
 /// `scratch` is as long as `data`.
 pub fn all_reduce(group: Group, data: &mut [u8], scratch: &mut [u8], kernel: &dyn Kernel) {
     for DoublingStep {
@@ -46,11 +46,11 @@ pub fn scan(
             continue;
         };
         group.swap(me + distance, out, from, scratch);
-        kernel.fold(data, scratch);
+        kernel.fold_into_later(data, scratch);
         if distance == 1 {
             before.copy_from_slice(scratch);
         } else {
-            kernel.fold(before, scratch);
+            kernel.fold_into_later(before, scratch);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub(in crate::team) mod bruck;
 pub(super) mod doubling;
+pub(super) mod pairwise;
 pub(super) mod pipeline;
 pub(super) mod tree;
 

@@ -62,14 +62,14 @@ pub fn scan(group: Group, mut buffers: Buffers, scan: Scan, kernel: &dyn Kernel)
             Scan::Inclusive => {
                 piece.settle();
                 if me > 0 {
-                    kernel.fold(piece.destination, before);
+                    kernel.fold_into_later(piece.destination, before);
                 }
                 through[..owed].copy_from_slice(&piece.destination[..owed]);
             }
             Scan::Exclusive => {
                 through[..owed].copy_from_slice(&piece.input()[..owed]);
                 if me > 0 {
-                    kernel.fold(&mut through[..owed], &before[..owed]);
+                    kernel.fold_into_later(&mut through[..owed], &before[..owed]);
                     piece.destination.copy_from_slice(before);
                 } else {
                     piece.destination.fill(0);
