@@ -3,13 +3,16 @@
 //! An edge is a line that starts with two whole numbers; any further columns, such as a weight, are
 //! ignored. Spaces, tabs, commas, semicolons or bars separate them, and they may be quoted. `#`, `%`
 //! and `//` start comments. An edge list's numbers need not be consecutive. It may have a header,
-//! whose `source` and `target` (or `from` and `to`) columns are then the ones that count.
+//! in which case [`ends`] says which columns count.
 //! Lines may end in LF, CRLF or CR, and UTF-16 is recognised by its byte order mark.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
+
+use super::ends::{self, Choice, Header};
+use super::fields::{columns, whole};
 
 /// No edge needs more, so a file without line ends is refused before it fills the memory.
 const LONGEST_LINE: usize = 1 << 20;
@@ -64,12 +67,11 @@ impl Names {
     }
 }
 
-#[derive(Clone, Copy)]
 enum Expecting {
-    /// The first edge, after some lines of header, which may have said where its ends are.
+    /// The first edge, after some lines of header, the last of which may name the columns.
     Start {
         lines: usize,
-        ends: Option<[usize; 2]>,
+        header: Header,
     },
     /// An edge whose ends are in these columns.
     Edge([usize; 2]),
@@ -81,14 +83,18 @@ enum Expecting {
 }
 
 /// Gives each edge to `edge`. An error names the file, and the line if one is at fault.
-pub fn read(path: &Path, mut edge: impl FnMut([u32; 2])) -> Result<Names, String> {
+pub fn read(
+    path: &Path,
+    choice: Option<&Choice>,
+    mut edge: impl FnMut([u32; 2]),
+) -> Result<Names, String> {
     let in_file = |why: String| format!("{}: {why}", path.display());
     let mut file = open(path).map_err(|error| in_file(error.to_string()))?;
     let (mut names, mut expecting, mut line) = (
         Names::default(),
         Expecting::Start {
             lines: 0,
-            ends: None,
+            header: Header::default(),
         },
         Vec::new(),
     );
@@ -99,7 +105,7 @@ pub fn read(path: &Path, mut edge: impl FnMut([u32; 2])) -> Result<Names, String
         }
         let text = String::from_utf8_lossy(&line);
         let text = text.trim_start_matches('\u{feff}').trim_end();
-        let found = parse(text, &mut expecting, &mut names).map_err(|why| {
+        let found = parse(text, choice, &mut expecting, &mut names).map_err(|why| {
             let shown: String = text.chars().take(60).collect();
             in_line(format!("{why}: {shown:?}"))
         })?;
@@ -122,8 +128,11 @@ pub fn read(path: &Path, mut edge: impl FnMut([u32; 2])) -> Result<Names, String
 
 /// The file as UTF-8, or in an encoding that agrees with it on digits and separators.
 fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
-    let mut file = BufReader::new(File::open(path)?);
-    let unit = match file.fill_buf()? {
+    let (mut file, mut start) = (File::open(path)?, Vec::new());
+    // A pipe may give fewer bytes at a time than a mark has.
+    file.by_ref().take(4).read_to_end(&mut start)?;
+    let mut file = BufReader::new(io::Cursor::new(start.clone()).chain(file));
+    let unit = match start[..] {
         [0xff, 0xfe, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] => u16::from_be_bytes,
         [0x1f, 0x8b, ..]
@@ -169,49 +178,9 @@ fn next_line(file: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
     ))
 }
 
-/// The columns of a line, without its comment or empty columns at its end.
-fn columns(line: &str) -> Vec<&str> {
-    let line = line.split(['#', '%', '`']).next().unwrap_or_default();
-    let line = line.split("//").next().unwrap_or_default();
-    // The first of these that occurs parts the columns, so a decimal comma in a weight does not.
-    let mut columns: Vec<_> = match line.find([';', '|', ',']) {
-        Some(at) if line[..at].split_whitespace().count() <= 1 => {
-            let (separator, mut quoted) = (line.as_bytes()[at] as char, false);
-            line.split(|next| {
-                quoted ^= next == '"';
-                next == separator && !quoted
-            })
-            .collect()
-        }
-        _ if line.trim().contains('\t') && !line.contains(' ') => line.split('\t').collect(),
-        _ => line.split_whitespace().collect(),
-    };
-    for column in &mut columns {
-        *column = column.trim().trim_matches(['"', '\'']).trim();
-    }
-    while columns.pop_if(|last| last.is_empty()).is_some() {}
-    columns
-}
-
-/// A whole number, also as `3.0` or `3.000e+00`, which is how NumPy and MATLAB save one.
-fn whole(text: &str) -> Result<u64, String> {
-    let is_group = |part: &str| part.len() == 3 && part.bytes().all(|byte| byte.is_ascii_digit());
-    if text
-        .rsplit_once(['.', ',', ' ', '\u{a0}'])
-        .is_some_and(|(_, last)| is_group(last))
-    {
-        return Err(format!(
-            "expected a whole number without a thousands separator, but found {text:.30?}"
-        ));
-    }
-    let is_exact = |value: &f64| value.fract() == 0.0 && (0.0..2f64.powi(53)).contains(value);
-    let as_float = || text.parse().ok().filter(is_exact).map(|value| value as u64);
-    let value = text.parse().ok().or_else(as_float);
-    value.ok_or_else(|| format!("expected a whole number from 0 up, but found {text:.30?}"))
-}
-
 fn parse(
     line: &str,
+    choice: Option<&Choice>,
     expecting: &mut Expecting,
     names: &mut Names,
 ) -> Result<Option<[u32; 2]>, String> {
@@ -220,6 +189,9 @@ fn parse(
         if banner.contains("%matrixmarket") || banner.contains("% matrixmarket") {
             if !banner.contains("coordinate") {
                 return Err("only the coordinate form of Matrix Market holds a graph".into());
+            }
+            if choice.is_some() {
+                return Err("--columns is for edge lists, and this is a matrix".into());
             }
             *expecting = Expecting::MatrixSize;
             return Ok(None);
@@ -237,14 +209,14 @@ fn parse(
     };
     let mut ends = [indent, indent + 1];
     match expecting {
-        Expecting::Start { lines, ends }
-            if *lines < HEADER_LINES && is_header(&columns[indent..]) =>
+        Expecting::Start { lines, header }
+            if *lines < HEADER_LINES && ends::is_header(&columns, indent, choice) =>
         {
-            (*lines, *ends) = (*lines + 1, named_ends(&columns, indent));
+            (*lines, *header) = (*lines + 1, Header::new(&columns));
             return Ok(None);
         }
-        Expecting::Start { ends: named, .. } => {
-            ends = named.unwrap_or([indent, indent + 1]);
+        Expecting::Start { header, .. } => {
+            ends = header.ends(&columns, indent, choice)?;
             *expecting = Expecting::Edge(ends);
         }
         Expecting::Edge(known) => ends = *known,
@@ -273,27 +245,4 @@ fn parse(
         names.number(whole(from)?)?,
         names.number(whole(to)?)?,
     ]))
-}
-
-/// A line whose first columns start with digits is an edge, and a bad one must be reported.
-fn is_header(columns: &[&str]) -> bool {
-    let is_numeric = |column: &&str| {
-        column
-            .trim_start_matches(['+', '-'])
-            .starts_with(char::is_numeric)
-    };
-    !columns.iter().take(2).any(is_numeric)
-}
-
-/// The columns that a header gives to an edge's ends. Data frames put an unnamed row number first.
-fn named_ends(header: &[&str], indent: usize) -> Option<[usize; 2]> {
-    let find = |names: &[&str]| {
-        header
-            .iter()
-            .position(|column| names.contains(&&*column.to_lowercase()))
-    };
-    let named = find(&["source", "src", "from"]).zip(find(&["target", "dst", "destination", "to"]));
-    named
-        .map(Into::into)
-        .or((indent > 0).then_some([indent, indent + 1]))
 }

@@ -13,9 +13,12 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod ends;
+mod fields;
 mod input;
 
 use common::random;
+use ends::Choice;
 use std::error::Error;
 use std::path::Path;
 use std::time::Instant;
@@ -68,21 +71,39 @@ fn generate(world: &Team, scale: usize, degree: usize, root: Option<u64>) -> Res
     })
 }
 
-/// Every PE reads the whole file, and keeps every `n`th edge.
-fn load(world: &Team, path: &Path, root: Option<u64>) -> Result<Edges, String> {
-    let (mut share, mut turns) = (Vec::new(), (0..world.n_pes()).cycle());
-    let names = input::read(path, |edge| {
-        if turns.next() == Some(world.my_pe()) {
-            share.push(edge);
-        }
-    })?;
-    let (root_name, root) = names
-        .root(root)
-        .map_err(|why| format!("{}: {why}", path.display()))?;
+/// PE 0 reads the file, which may therefore be a pipe, and deals the edges out in turn.
+fn load(
+    world: &Team,
+    path: &Path,
+    columns: Option<&Choice>,
+    root: Option<u64>,
+) -> symheap::Result<Edges> {
+    let (mut share, mut facts) = (Vec::new(), Ok([0; 3]));
+    world.alloc_mailbox::<[u32; 2]>()?.exchange(
+        |outbox| {
+            if world.my_pe() > 0 {
+                return;
+            }
+            let mut turn = 0;
+            let names = input::read(path, columns, |edge| {
+                outbox.push(turn, edge);
+                turn = (turn + 1) % world.n_pes();
+            });
+            facts = names.and_then(|names| {
+                let (name, number) = names
+                    .root(root)
+                    .map_err(|why| format!("{}: {why}", path.display()))?;
+                Ok([names.count() as u64, number.into(), name])
+            });
+        },
+        |edge, _, _| share.push(edge),
+    );
+    let [vertices, root, root_name] =
+        world.broadcast(facts.unwrap_or_else(|why| common::refuse(why)), 0);
     Ok(Edges {
-        vertices: names.count(),
+        vertices: vertices as usize,
         share,
-        root,
+        root: root as u32,
         root_name,
     })
 }
@@ -201,11 +222,19 @@ fn main() -> Result<(), Box<dyn Error>> {
         "root",
         "where to start (default 0, or a file's first vertex)",
     );
+    let columns = options.shaped(
+        "columns",
+        "A,B",
+        "the file's columns that hold an edge's ends, by name or by number from 1",
+    );
     options.finish();
+    if columns.is_some() && file.is_none() {
+        common::refuse("--columns needs --file");
+    }
 
     let world = symheap::init()?;
     let edges = match &file {
-        Some(path) => load(&world, path, root),
+        Some(path) => Ok(load(&world, path, columns.as_ref(), root)?),
         None => generate(&world, scale, degree, root),
     };
     // One PE says what is wrong with the input, and the others wait to be ended with it.

@@ -89,7 +89,17 @@ impl Options {
 
     /// A value that has no default.
     pub fn optional<T: FromStr<Err: Display>>(&mut self, name: &str, help: &str) -> Option<T> {
-        let value = self.take(name, "N", help)?;
+        self.shaped(name, "N", help)
+    }
+
+    /// A value that has no default, and that the help shows as `shape`.
+    pub fn shaped<T: FromStr<Err: Display>>(
+        &mut self,
+        name: &str,
+        shape: &str,
+        help: &str,
+    ) -> Option<T> {
+        let value = self.take(name, shape, help)?;
         let text = Self::required(name, value).to_string_lossy().into_owned();
         let bad = |error| refuse(format_args!("--{name} is `{text}`: {error}"));
         Some(text.parse().unwrap_or_else(bad))

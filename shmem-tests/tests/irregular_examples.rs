@@ -88,9 +88,66 @@ fn bfs_reaches_the_same_vertices_on_any_number_of_pes() {
 }
 
 fn bfs_of(name: &str, text: impl AsRef<[u8]>) -> Vec<Outcome> {
+    bfs_with(name, text, &[])
+}
+
+fn bfs_with(name: &str, text: impl AsRef<[u8]>, options: &[&str]) -> Vec<Outcome> {
     let path = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("graph $(x) {name}"));
     std::fs::write(&path, text).unwrap();
-    one_host(3).program_outcomes(example("bfs"), [OsStr::new("--file"), path.as_ref()])
+    let file = [OsStr::new("--file"), path.as_ref()];
+    let arguments = options.iter().map(OsStr::new).chain(file);
+    one_host(3).program_outcomes(example("bfs"), arguments)
+}
+
+const PATH_OF_FOUR: [&str; 2] = ["4 vertices, 3 edges", "from vertex 10: 4 reached, depth 3"];
+
+#[test]
+fn bfs_refuses_ambiguous_columns_until_an_option_names_them() {
+    let row_numbers = "id,node1,Node2\n1,10,20\n2,20,30\n3,30,40\n";
+    let files = [
+        (row_numbers, "2,3"),
+        (row_numbers, "node1,NODE2"),
+        (
+            "\"from\" \"to\"\n\"1\" 10 20\n\"2\" 20 30\n\"3\" 30 40\n",
+            "2,3",
+        ),
+        (
+            "edge id from to km\n1 10 20 7\n2 20 30 7\n3 30 40 7\n",
+            "2,3",
+        ),
+        ("a;b;km\n10;20;7\n20;30;7\n30;40;7\n", "1,2"),
+    ];
+    for (number, (text, columns)) in files.into_iter().enumerate() {
+        let name = format!("ambiguous {number}");
+        let refused = bfs_of(&name, text);
+        assert_eq!(refused[0].status.code(), Some(2), "{}", refused[0]);
+        assert_all_mention(&refused, &["line 2: it is ambiguous", "--columns"]);
+        assert_all_mention(
+            &bfs_with(&name, text, &["--columns", columns]),
+            &PATH_OF_FOUR,
+        );
+    }
+    for (columns, message) in [
+        ("2", "give two different columns"),
+        ("0,1", "give two different columns"),
+        ("2,2", "give two different columns"),
+        ("3,4", "line 2: expected two vertex numbers"),
+        ("node1,node3", "--columns names \"node3\""),
+    ] {
+        assert_all_mention(
+            &bfs_with("misnamed", row_numbers, &["--columns", columns]),
+            &[message],
+        );
+    }
+}
+
+#[test]
+fn bfs_reads_all_of_a_pipe() {
+    let script = r#"printf '10 20\n20 30\n30 40\n' | "$0" --file /dev/stdin"#;
+    let arguments = [OsStr::new("-c"), script.as_ref()];
+    let bfs = example("bfs");
+    let outcomes = Job::new().run_program("sh", arguments.into_iter().chain([bfs.as_ref()]));
+    assert_all_mention(&outcomes, &PATH_OF_FOUR);
 }
 
 #[test]
