@@ -4,6 +4,7 @@ An item appears under each public path that leads to it, and types appear by the
 So the lines stay the same when code moves between private modules, and when items are added.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,6 +24,21 @@ def listed(parts: Iterable[str], before: str = "", after: str = "") -> str:
     """The parts with commas between them, or nothing if there is none."""
     text = ", ".join(parts)
     return before + text + after if text else ""
+
+
+def elided(line: str) -> str:
+    """Writes an `impl`'s lifetime that has a single use as `'_`, which means the same."""
+    head = re.match(r"impl<([^>]*)>(.*)", line)
+    if not head:
+        return line
+    kept, rest = [], head[2]
+    for name in head[1].split(", "):
+        anonymous, uses = re.subn(rf"{re.escape(name)}\b", "'_", rest)
+        if name.startswith("'") and uses == 1:
+            rest = anonymous
+        else:
+            kept.append(name)
+    return "impl" + listed(kept, "<", ">") + rest
 
 
 class Interface:
@@ -234,4 +250,4 @@ class Interface:
 
     def lines(self) -> set[str]:
         """Every promise."""
-        return {line for path, item in self.exports for line in self.item(path, item)}
+        return {elided(line) for path, item in self.exports for line in self.item(path, item)}

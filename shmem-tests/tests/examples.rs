@@ -63,6 +63,20 @@ fn a_bad_option_is_named() {
 }
 
 #[test]
+fn an_example_whose_output_cannot_be_written_fails_with_the_cause() {
+    let hello = example("hello");
+    // Without a launcher the example meets the error itself.
+    for pes in ["", "3"] {
+        let job = Job::new().pes([1]).env("SYMHEAP_NPES", pes);
+        let arguments = ["-c", r#"exec "$0" >/dev/full"#, hello.to_str().unwrap()];
+        assert_all_mention(
+            &job.run_program_failing("sh", arguments),
+            &["No space left on device"],
+        );
+    }
+}
+
+#[test]
 fn an_optimised_loop_that_polls_by_get_sees_the_write() {
     let outcomes = Job::new().run_program(optimised_poll(), [""; 0]);
     assert_all_mention(&outcomes, &["PE 0 has had", "PE 1 has had", "PE 2 has had"]);

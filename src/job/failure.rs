@@ -115,6 +115,17 @@ pub(crate) fn fatal(message: impl fmt::Display) -> ! {
     abort(1)
 }
 
+/// Ends every PE with `status` after `limit`, whatever this process is doing by then.
+///
+/// A caller that allocates or locks on its way to [`abort`] calls this first.
+#[allow(dead_code)]
+pub(crate) fn abort_after(limit: Duration, status: i32) {
+    if STEP.load(SeqCst) == 0 {
+        STATUS.store(status, SeqCst);
+        signal::set_alarm(limit, step_is_overdue);
+    }
+}
+
 /// Ends every PE, with `status` as the job's.
 #[cold]
 pub(crate) fn abort(status: i32) -> ! {

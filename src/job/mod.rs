@@ -14,7 +14,10 @@ use member::{Member, with_launcher};
 pub(crate) use failure::{NoUnwind, abort, fatal, report};
 pub(crate) use member::Pe;
 #[allow(unused_imports)]
-pub(crate) use {failure::report_if_out_of_descriptors, watch::reports_asked};
+pub(crate) use {
+    failure::{abort_after, report_if_out_of_descriptors},
+    watch::reports_asked,
+};
 
 /// Records the launcher, and returns this PE.
 ///

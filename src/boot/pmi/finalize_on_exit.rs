@@ -37,3 +37,27 @@ impl Drop for FinalizeOnExit {
         let _ = fd::send_all(&self.0, b"\n");
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::net::Shutdown;
+
+    use super::*;
+
+    #[test]
+    fn finalize_is_sent_only_for_a_pe_that_goes_without_a_word() {
+        for (vanishes, expected) in [(true, "cmd=finalize\n"), (false, "")] {
+            let (client, mut server) = UnixStream::pair().unwrap();
+            let armed = FinalizeOnExit::arm(client.into()).unwrap();
+            if vanishes {
+                armed.0.shutdown(Shutdown::Both).unwrap();
+            }
+            drop(armed);
+            server.shutdown(Shutdown::Write).unwrap();
+            let mut heard = String::new();
+            server.read_to_string(&mut heard).unwrap();
+            assert_eq!(heard, expected);
+        }
+    }
+}

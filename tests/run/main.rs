@@ -1,96 +1,15 @@
 //! The `symheap run` command, with shell scripts as PEs.
 
-use std::io::{BufRead, BufReader, Read, Write};
+mod endings;
+mod harness;
+mod output;
+
+use std::io::Write;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::mpsc;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-const SYMHEAP: &str = env!("CARGO_BIN_EXE_symheap");
-/// Lets a script speak PMI-1: sends its argument, and leaves the answer in `$REPLY`.
-const PMI: &str = r#"pmi() { echo "$1" >&$PMI_FD; read -r <&$PMI_FD; }
-join() { pmi 'cmd=init pmi_version=1 pmi_subversion=1'; }
-"#;
-
-struct Running {
-    child: Child,
-    stdout: BufReader<ChildStdout>,
-    /// Kills the launcher unless dropped in time.
-    _watchdog: mpsc::Sender<()>,
-}
-
-#[derive(Debug)]
-struct Ended {
-    code: Option<i32>,
-    stdout: String,
-    stderr: String,
-}
-
-fn start(command: &mut Command) -> Running {
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    let (watchdog, done) = mpsc::channel();
-    let pid = child.id();
-    std::thread::spawn(move || {
-        if done.recv_timeout(Duration::from_secs(60)) == Err(mpsc::RecvTimeoutError::Timeout) {
-            signal(pid, libc::SIGKILL);
-        }
-    });
-    let stdout = BufReader::new(child.stdout.take().unwrap());
-    Running {
-        child,
-        stdout,
-        _watchdog: watchdog,
-    }
-}
-
-impl Running {
-    fn line(&mut self) -> String {
-        let mut line = String::new();
-        self.stdout.read_line(&mut line).unwrap();
-        line
-    }
-
-    fn end(mut self) -> Ended {
-        let mut stdout = String::new();
-        drop(self.child.stdin.take());
-        self.stdout.read_to_string(&mut stdout).unwrap();
-        let output = self.child.wait_with_output().unwrap();
-        let stderr = String::from_utf8(output.stderr).unwrap();
-        Ended {
-            code: output.status.code(),
-            stdout,
-            stderr,
-        }
-    }
-}
-
-impl Ended {
-    fn sorted_lines(&self) -> Vec<&str> {
-        assert_eq!(self.code, Some(0), "{self:?}");
-        let mut lines: Vec<_> = self.stdout.lines().collect();
-        lines.sort();
-        lines
-    }
-}
-
-fn signal(pid: u32, signal: i32) {
-    // SAFETY: `kill` touches no memory.
-    unsafe { libc::kill(pid as i32, signal) };
-}
-
-fn symheap(args: &[&str]) -> Ended {
-    start(Command::new(SYMHEAP).args(args)).end()
-}
-
-fn script(options: &str, script: &str) -> Running {
-    let mut command = Command::new(SYMHEAP);
-    command.arg("run").args(options.split(' '));
-    start(command.args(["bash", "-c", &format!("{PMI}{script}")]))
-}
+use harness::{Running, SYMHEAP, script, signal, start, symheap};
 
 #[test]
 fn each_pe_gets_its_rank_and_the_arguments_as_they_were_given() {
@@ -120,6 +39,50 @@ fn under_the_name_oshrun_the_command_is_run() {
         help.code == Some(0) && help.stdout.contains("-np N"),
         "{help:?}"
     );
+}
+
+#[test]
+fn only_oshrun_starts_another_program_and_only_at_a_colon_before_a_count() {
+    let run = |name: &str, args: &str| {
+        let show = r#"echo "$PMI_RANK/$PMI_SIZE $0 $*""#;
+        let words = args.split(' ').flat_map(|word| match word {
+            "SHOW" => vec!["sh", "-c", show],
+            _ => vec![word],
+        });
+        start(Command::new(SYMHEAP).arg0(name).args(words)).end()
+    };
+    assert_eq!(
+        run("oshrun", "-np 2 SHOW a : x : -np 1 SHOW b : -n 2 SHOW c :").sorted_lines(),
+        ["0/5 a : x", "1/5 a : x", "2/5 b ", "3/5 c :", "4/5 c :"]
+    );
+    assert_eq!(
+        run("symheap", "run -n 1 SHOW a : -np 2 b").sorted_lines(),
+        ["0/1 a : -np 2 b"]
+    );
+    for (args, reason) in [
+        ("-np 1 true : -np 2", "a program is needed"),
+        ("-np 1000 true : -np 25 true", "1025 PEs together"),
+        ("-np 1 true : -np 1 no-such-program", "as PE 1"),
+    ] {
+        let ended = run("oshrun", args);
+        assert!(
+            ended.code != Some(0) && ended.stderr.contains(reason),
+            "{args}: {ended:?}"
+        );
+    }
+}
+
+#[test]
+fn sigusr1_spares_a_pe_that_is_late_and_passes_through_a_wrapper() {
+    let pe = r#"if ((PMI_RANK == 0)); then echo ready; read -r; join; pmi cmd=finalize; exit; fi
+                join
+                (trap 'echo got; exit' USR1; echo ready; while :; do read -r -t 0.05 <&$PMI_FD; done)
+                pmi cmd=finalize"#;
+    let mut job = script("-n 2", pe);
+    assert_eq!([job.line(), job.line()], ["ready\n"; 2]);
+    signal(job.child.id(), libc::SIGUSR1);
+    assert_eq!(job.line(), "got\n");
+    assert_eq!(job.end().code, Some(0));
 }
 
 #[test]
