@@ -293,3 +293,21 @@ fn sync_follows_additions(world: &World) {
         world.barrier();
     }
 }
+
+#[test]
+fn a_sync_sends_what_is_buffered_even_if_it_has_nothing_to_wait_for() {
+    Job::new().env("SYMHEAP_PROGRESS", "manual").run(|world| {
+        let (count, next) = (world.alloc(0).unwrap(), (world.my_pe() + 1) % 3);
+        let alone = world.split(world.my_pe(), 0).unwrap();
+        let sent = || symheap::__private::fabric_counts().messages;
+        // The first operation makes the connection.
+        count.on(next).add(1);
+        world.barrier();
+        let before = sent();
+        count.on(next).add(1);
+        alone.sync();
+        assert!(world.shares_host(next) || sent() > before);
+        world.barrier();
+        assert_eq!(count.local().load(), 2);
+    });
+}
