@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use symheap::bridge::{self, Stream};
+use symheap::bridge::{self, Peer, Stream};
 
 use crate::address::Span;
 use crate::contexts::Ctx;
@@ -38,19 +38,27 @@ pub unsafe fn pe_quiet(routine: Routine, ctx: Ctx, pes: *const c_int, count: usi
 }
 
 unsafe fn lock_at(routine: Routine, lock: *mut i64) -> bridge::Lock {
-    let offset = Span::word(lock).offset(routine);
+    // The inlined path accepts no variable of a job that has several executables.
+    let (offset, among) = match Span::word(lock).quick_offset() {
+        Some(offset) => (offset, &*library::get(routine).world.peers),
+        None => checked_lock(routine, lock),
+    };
     // Spreads locks over the PEs that have the word. Each computes the same home from the offset.
     let turn = offset / size_of::<i64>();
-    let home = objects::member_with(lock.addr(), turn).unwrap_or_else(|| {
-        let core = &library::get(routine).core;
-        if offset < core.heap.addresses.len() {
-            &core.peers[turn % core.peers.len()]
-        } else {
-            core.same_executable[turn % core.same_executable.len()]
-        }
-    });
+    let home = objects::member_with(lock.addr(), turn).unwrap_or_else(|| among[turn % among.len()]);
     // SAFETY: the address has been checked, and the program uses the word for nothing else.
     unsafe { bridge::Lock::at(home.at(Stream::DEFAULT, offset)) }
+}
+
+/// A lock's offset, and the PEs that have its word unless that is in a team's object.
+#[cold]
+fn checked_lock(routine: Routine, lock: *mut i64) -> (usize, &'static [&'static Peer]) {
+    let (offset, library) = (Span::word(lock).offset(routine), library::get(routine));
+    if library.core.heap.addresses.contains(&lock.addr()) {
+        (offset, &library.world.peers)
+    } else {
+        (offset, &library.core.same_executable)
+    }
 }
 
 pub unsafe fn set_lock(routine: Routine, lock: *mut i64) {
