@@ -41,12 +41,11 @@ struct AlignedFits {
 
 impl AlignedFits {
     /// Computes a node's entry from its children's.
+    #[inline]
     fn update(&mut self, nodes: &[Node], tree: Tree) {
         let node = &nodes[tree as usize];
-        let own = node
-            .end
-            .saturating_sub(node.start.next_multiple_of(self.align));
-        self.longest.resize(nodes.len(), 0);
+        let aligned_start = (node.start + self.align - 1) & !(self.align - 1);
+        let own = node.end.saturating_sub(aligned_start);
         let [low, high] = node.children.map(|child| self.longest[child as usize]);
         self.longest[tree as usize] = own.max(low).max(high);
     }
@@ -169,6 +168,7 @@ impl FreeRanges {
         })
     }
 
+    #[inline]
     fn update_aligned(&mut self, tree: Tree) {
         for fits in &mut self.aligned {
             fits.update(&self.nodes, tree);
@@ -309,6 +309,9 @@ impl FreeRanges {
         self.seed ^= self.seed << 5;
         let new = self.spare.pop().unwrap_or_else(|| {
             self.nodes.push(Node::default());
+            self.aligned
+                .iter_mut()
+                .for_each(|fits| fits.longest.push(0));
             Tree::try_from(self.nodes.len() - 1).expect("fewer than 2^32 free ranges")
         });
         let (longest, Range { start, end }) = (range.len(), range);
