@@ -26,6 +26,7 @@ LAYERS = {
         "launch",
         "boot",
         "job",
+        "lock",
         "heap op",
         "transport",
         "team",
@@ -34,7 +35,7 @@ LAYERS = {
         "runtime",
         "bridge mpi testing threads",
     ],
-    "src/transport": ["base", "shm", "fabric", "net", "tagged", "progress", "wait", "rma"],
+    "src/transport": ["base", "shm", "fabric", "net", "tagged", "progress", "wait", "rma", "life summary"],
 }
 
 TOKEN = re.compile(

@@ -56,6 +56,7 @@ mod heap;
 mod irregular;
 mod job;
 mod launch;
+mod lock;
 pub mod message;
 #[cfg(feature = "mpi")]
 pub mod mpi;
@@ -93,9 +94,9 @@ pub mod prelude {
 pub mod __private {
     pub use crate::launch::{Launch, MAX_PES, parse_pes};
     pub use crate::runtime::info;
-    pub use crate::transport::base::stats::{FabricCounts, fabric_counts, fabric_name};
     #[cfg(fuzzing)]
-    pub use crate::transport::net::command::fuzz::check_commands;
+    pub use crate::transport::check_commands;
+    pub use crate::transport::{FabricCounts, fabric_counts, fabric_name};
 
     /// Whether the environment says how many PEs there are, or is to be asked.
     pub fn is_launched() -> bool {

@@ -1,3 +1,3 @@
 //! The atomics of the shared-memory protocols. Their `loom` models supply a module of this name.
 
-pub(crate) use std::sync::atomic::{AtomicU64, fence};
+pub(crate) use std::sync::atomic::{AtomicU64, AtomicUsize, fence};

@@ -48,7 +48,7 @@ fn try_init(routine: Routine) -> symheap::Result<()> {
     let library = match LIBRARY.get() {
         Some(library) if *depth == 0 => {
             // No PE may put to another before that one has initialised again.
-            library.world.core.sync(routine);
+            library.world.core.restart(routine);
             library
         }
         Some(library) => library,

@@ -11,7 +11,7 @@ type Message = (u32, Vec<u64>);
 fn take(inbox: Inbox, count: usize) -> Vec<Message> {
     let one = |_| {
         let mut message = Vec::new();
-        spin_until(|| inbox.has_mail());
+        spin_until(|| inbox.has_message());
         (inbox.pop(&mut message).expect("it has mail"), message)
     };
     (0..count).map(one).collect()

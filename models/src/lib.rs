@@ -4,8 +4,14 @@
 
 #![cfg(test)]
 
+#[path = "../../src/transport/base/completion.rs"]
+mod completion;
+#[path = "../../src/transport/base/fences.rs"]
+mod fences;
 #[path = "../../src/transport/shm/inbox.rs"]
 mod inbox;
+#[path = "../../src/transport/net/ring.rs"]
+mod ring;
 #[allow(dead_code, reason = "the models use a part")]
 #[path = "../../src/team/slots.rs"]
 mod slots;
@@ -16,10 +22,16 @@ mod control_messages;
 mod quiet;
 mod reuse;
 mod rounds;
+mod submission;
 
 /// What the library's files import.
 mod sync {
-    pub(crate) use loom::sync::atomic::{AtomicU64, fence};
+    pub(crate) use loom::sync::atomic::{AtomicU64, AtomicUsize, fence};
+}
+mod job {
+    pub(crate) fn fatal(message: &str) -> ! {
+        panic!("{message}")
+    }
 }
 
 use std::sync::Arc;

@@ -3,9 +3,9 @@
 use bytemuck::Pod;
 
 use super::{Op, Scalar};
-use crate::heap::Offset;
+use crate::heap::{Offset, Region, Source};
+use crate::sym::held::LockId;
 use crate::sym::lock::Tickets;
-use crate::transport::wait::finalize::LockId;
 use crate::transport::{self, Ctx};
 
 /// A PE, as the target of operations.
@@ -134,13 +134,13 @@ impl Place {
         /// Gets one value.
         fn load<T: Pod>(p) -> T { p.peer.load(p.ctx, p.at) }
         /// Puts bytes, and returns when `from` may be reused.
-        fn put(p, from: *const u8, len: usize) { p.peer.put(p.ctx, p.at, from, len) }
+        fn put(p, from: *const u8, len: usize) { p.peer.put(p.ctx, p.at, Source::from_raw(from, len)) }
         /// Gets bytes.
-        fn get(p, to: *mut u8, len: usize) { p.peer.get(p.ctx, p.at, to, len) }
+        fn get(p, to: *mut u8, len: usize) { p.peer.get(p.ctx, p.at, Region::from_raw(to, len)) }
         /// Starts a put, which uses `from` until the stream is quiet.
-        fn start_put(p, from: *const u8, len: usize) { p.peer.put_nb(p.ctx, p.at, from, len, None) }
+        fn start_put(p, from: *const u8, len: usize) { p.peer.put_nb(p.ctx, p.at, Source::from_raw(from, len), None) }
         /// Starts a get, which has filled `to` when the stream is quiet.
-        fn start_get(p, to: *mut u8, len: usize) { p.peer.get_nb(p.ctx, p.at, to, len, None) }
+        fn start_get(p, to: *mut u8, len: usize) { p.peer.get_nb(p.ctx, p.at, Region::from_raw(to, len), None) }
         /// Applies an atomic operation, after this thread's earlier puts to the PE.
         fn apply<T: Scalar>(p, op: Op, operand: T) { p.peer.apply(p.ctx, p.at, op, operand, operand) }
         /// Applies an atomic operation and returns the value from before. The arguments are the
@@ -174,8 +174,10 @@ impl Place {
                     blocks.for_each(|(to, from)| to.store(from.cast::<u64>().read_unaligned()))
                 }
                 _ => self.peer.waiting("a put to", |done| {
-                    blocks
-                        .for_each(|(to, from)| self.peer.put_nb(self.ctx, to.at, from, len, done));
+                    blocks.for_each(|(to, from)| {
+                        self.peer
+                            .put_nb(self.ctx, to.at, Source::from_raw(from, len), done)
+                    });
                 }),
             }
         }
@@ -202,8 +204,10 @@ impl Place {
                     blocks.for_each(|(from, to)| to.cast::<u64>().write_unaligned(from.load()))
                 }
                 _ => self.peer.waiting("a get from", |done| {
-                    blocks
-                        .for_each(|(from, to)| self.peer.get_nb(self.ctx, from.at, to, len, done));
+                    blocks.for_each(|(from, to)| {
+                        self.peer
+                            .get_nb(self.ctx, from.at, Region::from_raw(to, len), done)
+                    });
                 }),
             }
         }

@@ -9,7 +9,6 @@ use super::team::Team;
 use crate::heap::Layout;
 use crate::heap::globals::{self, Image};
 use crate::runtime::{self, Options};
-use crate::transport::wait;
 use crate::{Result, transport};
 
 /// A started PE.
@@ -50,7 +49,6 @@ pub fn start() -> Result<Core> {
         globals: Some((CONTROL_LEN + image.writable_len(), Box::new(share))),
         ..Options::default()
     })?;
-    wait::finalize::enable();
 
     let mut core = Core::new(&world);
     let mut hasher = DefaultHasher::new();

@@ -1,9 +1,9 @@
 //! Teams and their objects. Each collective takes the name of the C routine that it serves.
 
 use super::Peer;
+use crate::runtime;
+use crate::sym::held::LockId;
 use crate::team::{Allocation, Call, CallKind, Contents, Demand, Origin};
-use crate::transport::wait::finalize::{self, LockId};
-use crate::transport::{self, Contexts};
 use crate::{ErrorKind, Result};
 
 /// A team. Dropping it is local.
@@ -74,14 +74,21 @@ impl Team {
             .sync_as(Call::new(CallKind::Sync, Origin::Routine(routine)));
     }
 
-    /// The world's barrier that matches only itself, for an interface's end. The runtime stays up.
-    /// If it `is_last`, a PE that waits for this one's program instead ends the job.
+    /// The world's barrier that matches only itself, for an interface's end. If it `is_last`, the PE
+    /// has then finished, unless it calls [`restart`](Self::restart).
     pub fn finalize(&self, routine: &'static str, is_last: bool) {
         // The detail tells it from the runtime's own end, after which a PE is gone.
         let call = Call::new(CallKind::Finalize, Origin::Routine(routine)).detail(1);
-        // A PE that has the farewell must see all that this one has put.
-        transport::quiet(Contexts::ALL);
-        finalize::during(is_last, || self.0.barrier_as(call));
+        runtime::finalize_barrier(&self.0, call, is_last);
+        if is_last {
+            runtime::suspend();
+        }
+    }
+
+    /// Starts again after the last finalisation. No PE returns before all have called it.
+    pub fn restart(&self, routine: &'static str) {
+        runtime::resume();
+        self.sync(routine);
     }
 
     /// Allocates `count` elements of `size` bytes; it is also a barrier. If members ask for different

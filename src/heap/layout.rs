@@ -83,6 +83,12 @@ impl Layout {
         self.pool.end
     }
 
+    /// The word on which a PE's neighbours sleep. It lies between the inbox's ring and the world's
+    /// synchronisation words, far from both.
+    pub fn doorbell(&self) -> Offset {
+        Offset(self.inbox.start + self.inbox.len() / 2)
+    }
+
     /// The allocation table's word for the object at `object`.
     pub fn table_entry(&self, object: Offset) -> Offset {
         Offset(self.table.start + object.0 / GRANULE * 8)

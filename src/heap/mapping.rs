@@ -115,13 +115,6 @@ impl Mapping {
         self.base.wrapping_add(offset.0)
     }
 
-    /// The offset of `len` bytes at `address`, if they all lie in the first `limit` bytes.
-    #[inline]
-    pub fn offset_of(&self, address: *const u8, len: usize, limit: usize) -> Option<Offset> {
-        let offset = address.addr().wrapping_sub(self.base.addr());
-        (offset < limit && len <= limit - offset).then_some(Offset(offset))
-    }
-
     /// Puts real pages behind the first `len` bytes, for good.
     pub fn pin(&mut self, len: usize) -> io::Result<()> {
         self.pinned = true;

@@ -4,8 +4,8 @@ use super::layout::Offset;
 use super::ranges::{End, FreeRanges};
 use super::region::Region;
 use crate::error::{Bytes, Result, error};
+use crate::lock::Lock;
 use std::ops::Range;
-use std::sync::Mutex;
 
 /// Two cache lines, since processors fetch lines in pairs.
 const ALIGN: usize = 128;
@@ -14,7 +14,7 @@ pub(crate) struct Pool {
     /// The whole mapping, in which `range` lies.
     memory: Region<'static>,
     range: Range<usize>,
-    free: Mutex<FreeRanges>,
+    free: Lock<FreeRanges>,
 }
 
 /// A part of the pool, which returns to it when dropped. It starts with any contents.
@@ -26,7 +26,7 @@ pub(crate) struct Block {
 
 impl Pool {
     pub fn new(memory: Region<'static>, range: Range<usize>) -> Self {
-        let free = Mutex::new(FreeRanges::new(range.clone()));
+        let free = Lock::new(FreeRanges::new(range.clone()));
         Self {
             memory,
             range,
@@ -35,7 +35,7 @@ impl Pool {
     }
 
     pub fn take(&'static self, len: usize) -> Result<Block> {
-        let (mut free, padded) = (self.free.lock().unwrap(), padded(len));
+        let (mut free, padded) = (self.free.lock(), padded(len));
         let start = free.claim_recent(padded, ALIGN).or_else(|| {
             let start = free.find(padded, ALIGN, End::Low, &self.range)?;
             free.claim(start..start + padded).then_some(start)
@@ -73,7 +73,7 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         let range = self.offset.0..self.offset.0 + padded(self.region.len());
-        self.pool.free.lock().unwrap().release_for_reuse(range);
+        self.pool.free.lock().release_for_reuse(range);
     }
 }
 

@@ -69,14 +69,41 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     unsafe { (&raw const MOVE).read_volatile()(to.cast(), from.cast(), len) };
 }
 
-/// The library's own shared words, which every process reaches by atomics only.
+/// Like [`copy`], but an aligned word is read and written exactly once. Programs wait on such
+/// words and reset them, and `memmove` stores short lengths twice.
 ///
 /// # Safety
-/// `at` is 8-aligned and stays mapped for `count` words.
+/// As for [`copy`].
 #[inline(always)]
-pub(crate) unsafe fn words<'a>(at: *mut u8, count: usize) -> &'a [AtomicU64] {
-    // SAFETY: atomics permit writes by others behind a shared reference.
-    unsafe { std::slice::from_raw_parts(at.cast(), count) }
+pub(crate) unsafe fn copy_whole(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the conditions are the caller's.
+    unsafe {
+        if len > 8 {
+            return copy(from, to, len);
+        }
+        match len {
+            8 => copy_word::<u64>(from, to),
+            4 => copy_word::<u32>(from, to),
+            2 => copy_word::<u16>(from, to),
+            _ => copy(from, to, len),
+        }
+    }
+}
+
+#[inline]
+unsafe fn copy_word<T: Pod>(from: *const u8, to: *mut u8) {
+    // SAFETY: the caller vouches that both places hold a `T`.
+    unsafe {
+        let mut word = T::zeroed();
+        match from.cast::<T>().is_aligned() {
+            true => word = load(from.cast_mut()),
+            false => copy(from, (&raw mut word).cast(), size_of::<T>()),
+        }
+        match to.cast::<T>().is_aligned() {
+            true => store(to, word),
+            false => copy((&raw const word).cast(), to, size_of::<T>()),
+        }
+    }
 }
 
 /// Starts to fetch the cache line at any address, valid or not. It goes to the second level, which

@@ -8,7 +8,7 @@ use super::raw;
 use bytemuck::Pod;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Bytes that can be read, and written unless it is a [`Source`].
 #[derive(Clone, Copy, Debug)]
@@ -116,7 +116,7 @@ impl<'a, const W: bool> Region<'a, W> {
         place.start
     }
 
-    #[inline(always)]
+    #[cfg(test)]
     #[track_caller]
     pub fn load<T: Pod>(self, offset: usize) -> T {
         // SAFETY: `place` checks bounds and alignment.
@@ -155,6 +155,15 @@ impl<'a> Region<'a> {
         unsafe { raw::copy(from.start, self.start, self.len) }
     }
 
+    /// Like [`copy_from`](Self::copy_from), but one aligned word takes one load and one store.
+    #[inline(always)]
+    #[track_caller]
+    pub fn copy_whole_from(self, from: Source) {
+        assert!(from.len == self.len);
+        // SAFETY: both regions are valid for that length.
+        unsafe { raw::copy_whole(from.start, self.start, self.len) }
+    }
+
     #[inline(always)]
     #[track_caller]
     pub fn store<T: Pod>(self, offset: usize, value: T) {
@@ -181,6 +190,12 @@ impl<'a> Region<'a> {
         assert!(self.start.cast::<u64>().is_aligned());
         // SAFETY: the words lie inside, and atomics permit writes by others behind a reference.
         unsafe { std::slice::from_raw_parts(self.start.cast(), self.len / 8) }
+    }
+
+    /// The first four bytes, as a word that processes can sleep on.
+    pub fn futex_word(self) -> &'a AtomicU32 {
+        // SAFETY: `place` checks bounds and alignment.
+        unsafe { AtomicU32::from_ptr(self.place::<u32>(0, 4).cast()) }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::operation::{Goal, Operation};
 use super::pending::{Extra, Pending, Scatter, ScopedRequest};
 use super::{Match, Status, unit};
+use crate::heap::Region;
 use crate::job::NoUnwind;
 use crate::transport::tagged::{Parts, Request, Room, Selector};
 use crate::transport::wait;
@@ -216,13 +217,13 @@ impl Team {
             room: into.len(),
         });
         let room = Room {
-            buffer: into,
+            buffer: into.into(),
             unit,
             many: None,
         };
         let outcome = NoUnwind("a receive").run(|| {
-            // SAFETY: the request is fresh, and it and the buffer outlive the wait.
-            unsafe { transport.receive_in(from, room, &request) };
+            // SAFETY: the request and the buffer outlive the wait.
+            unsafe { transport.receive(from, room, &request) };
             operation.wait(self, &request)
         });
         operation
@@ -255,21 +256,20 @@ impl Team {
                 (buffer, None, Extra::Scattered(scatter))
             }
         };
-        let room = Room {
-            buffer,
-            unit: unit::<T>(),
-            many,
-        };
+        let unit = unit::<T>();
         let from = from.resolve(self);
         let goal = Goal::Receive {
             from,
-            unit: room.unit,
-            room: room.buffer.len(),
+            unit,
+            room: buffer.len(),
         };
         let entry = ScopedRequest::new(self, Operation::new(goal), extra);
         // SAFETY: the scope keeps the entry until it has ended. The buffer is borrowed for the
         // whole scope, or is the entry's own and left alone until then.
-        unsafe { transport::get().receive_in(from, room, &entry.request) };
+        unsafe {
+            let buffer = Region::from_raw(buffer.cast(), buffer.len());
+            transport::get().receive(from, Room { buffer, unit, many }, &entry.request);
+        }
         scope.messages::<Pending>().add_receive(entry.clone());
         (entry, buffer, list)
     }

@@ -72,8 +72,8 @@ impl Team {
             bytes: bytes.len(),
         });
         NoUnwind("a send").run(|| {
-            // SAFETY: the request is fresh, and it and the bytes outlive the wait.
-            unsafe { transport.send(to, envelope, bytes, &request) };
+            // SAFETY: the request and the bytes outlive the wait.
+            unsafe { transport.send(to, envelope, bytes.into(), &request) };
             operation.wait(self, &request);
         });
     }
@@ -92,7 +92,7 @@ impl Team {
         let bytes = entry.extra.gathered().unwrap_or(lent);
         // SAFETY: the scope keeps the entry until it has an outcome, and waits for that, or
         // detaches the send, before the borrow ends.
-        unsafe { transport::get().send(to, envelope, bytes, &entry.request) };
+        unsafe { transport::get().send(to, envelope, bytes.into(), &entry.request) };
         if entry.request.outcome().is_none() {
             scope.messages::<Pending>().add_send(entry);
         }

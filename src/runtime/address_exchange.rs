@@ -4,6 +4,7 @@ use crate::config::{self, Settings};
 use crate::error::{Bytes, Result, error};
 use crate::job::Pe;
 use crate::record::{Reader, Writer, hash};
+use crate::sys;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -29,14 +30,7 @@ pub(super) struct Profile {
 }
 
 fn own_cores() -> Range<usize> {
-    // SAFETY: zeros are a valid set, and the call is given its size.
-    let first = unsafe {
-        let mut set: libc::cpu_set_t = std::mem::zeroed();
-        libc::sched_getaffinity(0, size_of_val(&set), &mut set);
-        (0..libc::CPU_SETSIZE as usize)
-            .find(|&core| libc::CPU_ISSET(core, &set))
-            .unwrap_or(0)
-    };
+    let first = sys::thread::affinity().first().copied().unwrap_or(0);
     first..first + std::thread::available_parallelism().map_or(1, usize::from)
 }
 
@@ -54,10 +48,11 @@ impl Profile {
         let host_name = read("/proc/sys/kernel/hostname").trim().to_owned();
         let machine = hash(read("/proc/sys/kernel/random/boot_id"));
         let network = hash((machine, &host_name, namespace("/proc/self/ns/net")));
-        // SAFETY: `geteuid` has no preconditions.
-        let realm = hash((network, namespace("/proc/self/ns/pid"), unsafe {
-            libc::geteuid()
-        }));
+        let realm = hash((
+            network,
+            namespace("/proc/self/ns/pid"),
+            sys::process::effective_uid(),
+        ));
         let shared = [
             settings.heap_size.map_or(0, |size| size as u64 + 1),
             settings.pes_per_host.unwrap_or(0) as u64,

@@ -3,7 +3,7 @@
 use super::World;
 use crate::heap::atomic::{Op, Scalar, has_wide_atomics};
 use crate::op::{Atomic, AtomicOp};
-use crate::transport::{self, rma};
+use crate::transport;
 
 impl World {
     /// Whether the job was started with `SYMHEAP_ATOMICS=nic`, which leaves every atomic operation
@@ -33,5 +33,5 @@ impl World {
 
 /// Whether this job can apply an operation that makes sense for a `T`.
 pub(crate) fn supports<T: Scalar>(op: Op) -> bool {
-    rma::nic::supports(op, T::TYPE) && (size_of::<T>() <= 8 || has_wide_atomics())
+    transport::supports_atomic(op, T::TYPE) && (size_of::<T>() <= 8 || has_wide_atomics())
 }

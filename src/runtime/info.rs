@@ -4,7 +4,7 @@ use super::start::PINNED_HEAP;
 use crate::Result;
 use crate::config::{self, Settings};
 use crate::error::Bytes;
-use crate::transport::fabric::ofi::{self, Provider};
+use crate::transport::{Provider, describe_providers};
 use std::fmt::Write;
 
 /// The settings, the heap that each of `pes` PEs on this host would get, and the providers.
@@ -31,7 +31,7 @@ pub fn info(pes: usize) -> Result<String> {
     );
 
     text += "\nlibfabric (only jobs that span hosts load it)\n";
-    match ofi::describe() {
+    match describe_providers() {
         Err(error) => row(&mut text, "not available", &error),
         Ok((version, providers)) => {
             row(&mut text, "version", &version);

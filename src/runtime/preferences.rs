@@ -4,7 +4,7 @@
 use crate::Result;
 use crate::config::Settings;
 use crate::job::{self, Pe};
-use crate::transport::fabric::ofi::Provider;
+use crate::transport::Provider;
 
 /// Most wanted first.
 #[derive(Default)]

@@ -1,16 +1,14 @@
 //! Start-up: find the other PEs, map the neighbours' memory, and open the network if it is needed.
 
-use super::Preferences;
 use super::address_exchange::{Profile, Profiles};
+use super::preferences::Preferences;
 use crate::boot::{self, Launcher};
 use crate::config::Settings;
 use crate::error::{Bytes, Error, Result, error};
 use crate::heap::{Layout, Mapping, MemoryFile};
 use crate::job::{self, Pe};
 use crate::team::{Call, CallKind, MAX_PES_PER_HOST, Origin, Team};
-use crate::transport::fabric::ofi::Provider;
-use crate::transport::net::Protocol;
-use crate::transport::{Peer, Segment, Topology, Transport};
+use crate::transport::{self, Peer, Provider, Segment, Topology};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -122,10 +120,7 @@ pub(super) fn start(options: Options) -> Result<Team> {
         settings,
         segment,
     }));
-    let engine = provider
-        .map(|provider| Protocol::connect(topology, provider))
-        .transpose()?;
-    Transport::start(topology, engine)?;
+    transport::start(topology, provider)?;
     let world = Team::world(topology);
     world.empty_round(Call::new(CallKind::Init, Origin::Routine("start-up")));
     Ok(world)

@@ -1,10 +1,10 @@
 //! A distributed lock: a ticket lock in one 64-bit word, so it is granted in order of arrival.
 
+use super::held::LockId;
 use super::{Place, Remote, SymBox};
 use crate::Result;
 use crate::heap::Offset;
 use crate::team::Team;
-use crate::transport::wait::finalize::LockId;
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts, Peer};
 use std::fmt::Display;
@@ -50,7 +50,7 @@ impl Tickets {
             )
         };
         let id = LockId::new(self.0.place.peer.pe(), self.0.place.offset);
-        wait::until(Wait::new(On::Holder(id), &describe), || {
+        wait::until(Wait::new(On::Holder(id.0), &describe), || {
             self.serving().load() == ticket
         });
     }

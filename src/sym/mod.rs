@@ -10,6 +10,7 @@ mod blocks;
 mod collective;
 mod context;
 mod handle;
+pub(crate) mod held;
 pub(crate) mod lock;
 mod phase;
 mod remote;

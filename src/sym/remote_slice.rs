@@ -150,7 +150,7 @@ impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
             peer, offset, ctx, ..
         } = self.place;
         // SAFETY: a view is valid, and any bytes make a `T`.
-        unsafe { peer.get(ctx, offset, into.as_mut_ptr().cast(), size_of_val(into)) }
+        unsafe { peer.get(ctx, offset, into.into()) }
     }
 
     /// Starts to read the elements into `into`, where they are when the scope ends.
@@ -158,22 +158,11 @@ impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
     #[track_caller]
     pub fn get_nb<'env>(self, scope: &Scope<'env>, into: &'env mut [T]) {
         check_len(self.len, into.len());
-        let (
-            Place {
-                peer, offset, ctx, ..
-            },
-            len,
-        ) = (self.place, size_of_val(into));
+        let Place {
+            peer, offset, ctx, ..
+        } = self.place;
         // SAFETY: as in `get`; the scope waits before the borrow ends.
-        unsafe {
-            peer.get_nb(
-                ctx,
-                offset,
-                into.as_mut_ptr().cast(),
-                len,
-                Some(&scope.done),
-            )
-        }
+        unsafe { peer.get_nb(ctx, offset, into.into(), Some(&scope.done)) }
     }
 
     /// Reads the elements into a new vector.
@@ -199,7 +188,7 @@ impl<T: Pod> RemoteSlice<'_, T> {
             peer, offset, ctx, ..
         } = self.place;
         // SAFETY: a view is valid, and a `T` has no padding.
-        unsafe { peer.put(ctx, offset, values.as_ptr().cast(), size_of_val(values)) }
+        unsafe { peer.put(ctx, offset, values.into()) }
     }
 
     /// Starts to write `values`, which stay borrowed until the scope ends.
@@ -211,15 +200,7 @@ impl<T: Pod> RemoteSlice<'_, T> {
             peer, offset, ctx, ..
         } = self.place;
         // SAFETY: as in `put`; the scope waits before the borrow ends.
-        unsafe {
-            peer.put_nb(
-                ctx,
-                offset,
-                values.as_ptr().cast(),
-                size_of_val(values),
-                Some(&scope.done),
-            )
-        }
+        unsafe { peer.put_nb(ctx, offset, values.into(), Some(&scope.done)) }
     }
 }
 

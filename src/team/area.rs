@@ -152,8 +152,7 @@ impl SyncAreas {
                 peer.get_nb(
                     Ctx::DEFAULT,
                     at + 8 * ENTERED,
-                    answer.as_ptr().cast(),
-                    8,
+                    std::slice::from_ref(answer).into(),
                     Some(done),
                 )
             };

@@ -4,6 +4,7 @@
 //! members run the same steps. A long send waits for its receive, so an algorithm whose members
 //! send to each other in a cycle must do so in [`Group::exchange`].
 
+use crate::heap::Region;
 use crate::job::{self, Pe};
 use crate::transport;
 use crate::transport::tagged::{Channel, Envelope, Outcome, Request, Selector};
@@ -36,7 +37,7 @@ impl Group<'_> {
         let end = |pe, request| wait::request::outcome(request, On::Sender(pe), self.describe);
         transport.assert_open();
         job::NoUnwind("a collective").run(|| {
-            // SAFETY: both requests are fresh, and they and the buffers outlive the waits below.
+            // SAFETY: both requests and their buffers outlive the waits below.
             unsafe {
                 if let Some((_, buffer)) = receive {
                     transport.receive(
@@ -46,7 +47,7 @@ impl Group<'_> {
                             tag,
                             ignore: 0,
                         },
-                        buffer,
+                        Region::from(buffer).into(),
                         &received,
                     );
                 }
@@ -58,7 +59,7 @@ impl Group<'_> {
                             tag,
                             data: 0,
                         },
-                        bytes,
+                        bytes.into(),
                         &sent,
                     );
                 }

@@ -3,8 +3,8 @@
 use super::area::{self, SyncAreas};
 use super::state::State;
 use crate::job::Pe;
+use crate::lock::Lock;
 use crate::transport::{self, Ctx, Peer, Topology};
-use spin::mutex::SpinMutex;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -31,7 +31,7 @@ pub(super) struct Shared {
     pub hosts: Hosts,
     pub areas: SyncAreas,
     /// Held for the length of a collective.
-    pub rounds: SpinMutex<State>,
+    pub rounds: Lock<State>,
 }
 
 /// How a team's members lie on hosts. A host's first member is its leader.
@@ -89,7 +89,7 @@ impl Team {
             ranks,
             hosts,
             areas,
-            rounds: SpinMutex::default(),
+            rounds: Lock::default(),
         }))
     }
 

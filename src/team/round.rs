@@ -213,6 +213,8 @@ struct Round<'a, F> {
 impl<F: FnMut(&mut [u64], &[u64])> Combiner for Round<'_, F> {
     #[inline(always)]
     fn wait(&self, member: usize, posted: impl Fn() -> bool) {
+        // Every post is followed by a wait, except a leader's result.
+        transport::get().wake_neighbours();
         let on = On::Neighbour(self.team.0.hosts.neighbours[member]);
         wait::until(
             Wait::new(on, &|| self.team.awaiting(self.call, self.epoch)),
@@ -279,6 +281,7 @@ impl<F: FnMut(&mut [u64], &[u64])> Round<'_, F> {
             }
         }
         leader.post(RESULT, signature, payload);
+        transport::get().wake_neighbours();
     }
 
     #[cold]

@@ -1,7 +1,7 @@
 //! What a batch can do to an element: get it, put it, or apply an atomic operation.
 
 use crate::heap::atomic::{Op, Scalar};
-use crate::heap::{Offset, raw};
+use crate::heap::{Offset, Region, raw};
 use crate::op::{Atomic, AtomicOp};
 use crate::transport::{self, Batch, Completion, Ctx, Operands, Peer};
 use crate::{Access, ReadWrite};
@@ -127,8 +127,8 @@ impl<T: Pod> Action<T> for Get {
         unsafe {
             as_word!(results, W => part.start::<W>(Op::Read, Operands::Same(0), 0, results.cast(), done),
             _ => part.each::<T>(|position, at| {
-                let to = results.add(position).cast();
-                part.peer.get_nb(Ctx::DEFAULT, at, to, size_of::<T>(), done);
+                let to = Region::from_raw(results.add(position).cast(), size_of::<T>());
+                part.peer.get_nb(Ctx::DEFAULT, at, to, done);
             }))
         }
     }
@@ -156,7 +156,7 @@ impl<T: Pod> Action<T> for Put {
             W => part.start::<W>(Op::Write, part.operands.cast(), 0, results.cast(), done),
             _ => part.each::<T>(|position, at| {
                 let bytes = bytes_of(part.operands.at(position));
-                part.peer.put(Ctx::DEFAULT, at, bytes.as_ptr(), bytes.len());
+                part.peer.put(Ctx::DEFAULT, at, bytes.into());
                 // Bulk puts to one element could pass each other.
                 if bytes.len() > 256 {
                     transport::fence();

@@ -14,10 +14,9 @@
 
 use crate::heap::table::{self, Entry};
 use crate::heap::{FreeRanges, Offset};
+use crate::lock::{Guard, Lock};
 use crate::team::Team;
 use crate::transport::{self, Completion, Ctx, Peer};
-use spin::mutex::{SpinMutex, SpinMutexGuard};
-use spin::relax::Yield;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -86,9 +85,9 @@ pub(super) struct Allocator {
     peak: usize,
 }
 
-pub(super) fn lock() -> SpinMutexGuard<'static, Allocator, Yield> {
-    static ALLOCATOR: LazyLock<SpinMutex<Allocator, Yield>> = LazyLock::new(|| {
-        SpinMutex::new(Allocator {
+pub(super) fn lock() -> Guard<'static, Allocator> {
+    static ALLOCATOR: LazyLock<Lock<Allocator>> = LazyLock::new(|| {
+        Lock::new(Allocator {
             free: FreeRanges::new(transport::get().topology.segment.layout.heap.clone()),
             searching: Vec::new(),
             teams: BTreeMap::new(),
@@ -293,9 +292,12 @@ fn keep_released(members: &[&Peer], objects: &mut Vec<(Key, Dropped)>) {
             .iter()
             .flat_map(|(_, object)| members.iter().map(move |peer| (peer, object.offset)));
         for ((peer, object), word) in places.zip(&mut words) {
-            let (entry, word) = (layout.table_entry(object), (&raw mut *word).cast());
+            let (entry, word) = (
+                layout.table_entry(object),
+                std::slice::from_mut(word).into(),
+            );
             // SAFETY: the entry lies in the member's table, and `words` outlives the wait.
-            unsafe { peer.get_nb(Ctx::DEFAULT, entry, word, 8, Some(&done)) };
+            unsafe { peer.get_nb(Ctx::DEFAULT, entry, word, Some(&done)) };
         }
         done.wait("the members' allocation tables");
         let mut answers = words.chunks(members.len());

@@ -22,16 +22,11 @@ const ANY: usize = usize::MAX - 1;
 const CHUNK: usize = 8 << 10;
 
 /// Neighbours reach the bytes through their own mappings, so the pointer counts as exposed.
-fn lend(bytes: *const [u8]) -> usize {
-    let topology = transport::get().topology;
-    bytes.cast::<u8>().expose_provenance();
-    (topology.segment.mapping)
-        .offset_of(
-            bytes.cast(),
-            bytes.len(),
-            topology.segment.layout.symmetric_len(),
-        )
-        .map_or(NONE, |at| at.0)
+fn lend(bytes: Source) -> usize {
+    let segment = &transport::get().topology.segment;
+    bytes.as_ptr().expose_provenance();
+    let symmetric = segment.local(Offset(0), segment.layout.symmetric_len());
+    symmetric.position_of(bytes).unwrap_or(NONE)
 }
 
 impl Collective<'_> {
@@ -72,9 +67,12 @@ impl Collective<'_> {
         let (len, words) = if is_root {
             let busy = buffers.source.is_some() && !buffers.destination.is_empty();
             let input = buffers.input();
-            (input.len(), [lend(input), if busy { NONE } else { ANY }])
+            (
+                input.len(),
+                [lend(input.into()), if busy { NONE } else { ANY }],
+            )
         } else {
-            let destination = &raw mut *buffers.destination;
+            let destination = Region::from(&mut *buffers.destination).source();
             (destination.len(), [ANY, lend(destination)])
         };
         let [Some(from), to] = self.agree(words) else {
@@ -99,7 +97,10 @@ impl Collective<'_> {
 
     /// Each member reduces an n-th of the elements, and writes the result to all.
     pub(super) fn reduce_directly(&mut self, buffers: &mut Buffers, kernel: &dyn Kernel) -> bool {
-        let (input, output) = (lend(buffers.input()), lend(&raw mut *buffers.destination));
+        let (input, output) = (
+            lend(buffers.input().into()),
+            lend(Region::from(&mut *buffers.destination).source()),
+        );
         let [Some(from), Some(to)] = self.agree([input, output]) else {
             return false;
         };
@@ -145,7 +146,8 @@ impl Collective<'_> {
         if let Some(source) = buffers.source {
             buffers.destination[me * len..][..len].copy_from_slice(source);
         }
-        let [Some(to)] = self.agree([lend(&raw mut *buffers.destination)]) else {
+        let [Some(to)] = self.agree([lend(Region::from(&mut *buffers.destination).source())])
+        else {
             buffers.source = None;
             return false;
         };
@@ -166,7 +168,10 @@ impl Collective<'_> {
         len: usize,
         plain: bool,
     ) -> bool {
-        let (me, destination) = (self.team.my_pe(), &raw mut *buffers.destination);
+        let (me, destination) = (
+            self.team.my_pe(),
+            Region::from(&mut *buffers.destination).source(),
+        );
         let source = buffers.source.filter(|_| plain);
         assert!(destination.len() >= self.team.n_pes() * len);
         let lent = source.map_or(NONE, |_| lend(destination));

@@ -10,15 +10,16 @@
 
 use super::{LeaderMessage, Round, Takes, doubling};
 use crate::job::NoUnwind;
+use crate::lock::Guard;
 use crate::team::group::Group;
 use crate::team::slots::{self, PAYLOAD, Signature};
 use crate::team::state::State;
 use crate::team::{Call, CallKind, Origin, Team};
-use crate::transport::tagged::{Channel, Request, ScheduleStep};
+use crate::transport::ScheduleStep;
+use crate::transport::tagged::{Channel, Request};
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts};
 use bytemuck::Zeroable;
-use spin::mutex::SpinMutexGuard;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, MutexGuard};
@@ -36,7 +37,7 @@ pub struct Arrival<'a> {
     team: &'a Team,
     call: Call,
     /// If it is forgotten, the team's next collective finds the lock taken.
-    state: SpinMutexGuard<'a, State>,
+    state: Guard<'a, State>,
     /// Completes with this member's schedule, if the team spans hosts. It must not move meanwhile.
     schedule: Option<Arc<Request>>,
     /// Whether it was made in a destructor during a panic.
@@ -83,6 +84,7 @@ impl Team {
             not_send: PhantomData,
         };
         areas.slots[self.0.hosts.position].arrive(&arrival.signature());
+        transport::get().wake_neighbours();
         if let Some(schedule) = &arrival.schedule {
             NoUnwind("a split-phase barrier").run(|| arrival.tell_other_hosts(schedule));
         }

@@ -5,14 +5,14 @@ use crate::job::Pe;
 
 /// What a segment's memory is.
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub(crate) enum MemoryKind {
     /// A mapped file, which the CPU loads from and stores to.
     Host,
 }
 
 /// Each rail of the fabric registers a segment once, and keeps every PE's key for it.
 pub(crate) struct Segment {
-    pub kind: Kind,
+    pub kind: MemoryKind,
     pub layout: Layout,
     /// This PE's part.
     pub mapping: &'static Mapping,
@@ -29,7 +29,7 @@ impl Segment {
         let mappings: Vec<_> = mappings.into_iter().map(keep).collect();
         let mapping = mappings[me.index()].expect("a PE maps its own memory");
         Self {
-            kind: Kind::Host,
+            kind: MemoryKind::Host,
             pool: Pool::new(mapping.region(), layout.pool.clone()),
             bases: (mappings.iter().map(|mapping| mapping.map(Mapping::region))).collect(),
             layout,
@@ -41,7 +41,7 @@ impl Segment {
     #[inline]
     pub fn of(&self, pe: Pe) -> Option<Region<'static>> {
         match self.kind {
-            Kind::Host => self.bases[pe.index()],
+            MemoryKind::Host => self.bases[pe.index()],
         }
     }
 

@@ -1,11 +1,7 @@
 //! The counters behind `SYMHEAP_STATS`.
 
-use crate::error::Bytes;
-use crate::transport::Topology;
-use std::fmt::Write;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Traffic {
@@ -14,8 +10,6 @@ pub(crate) enum Traffic {
     Atomic,
     Message,
 }
-
-const NAMES: [&str; 4] = ["puts", "gets", "atomics", "messages"];
 
 /// Operations and bytes towards one PE, by [`Traffic`].
 #[derive(Default)]
@@ -36,65 +30,11 @@ impl Counters {
         self.0[traffic as usize][1].fetch_add(bytes, Relaxed);
     }
 
-    fn read(&self) -> [[usize; 2]; 4] {
+    pub fn read(&self) -> [[usize; 2]; 4] {
         self.0
             .each_ref()
             .map(|pair| pair.each_ref().map(|count| count.load(Relaxed)))
     }
-}
-
-fn listed(counts: [[usize; 2]; 4]) -> String {
-    let one = |(name, [operations, bytes]): (&&str, [usize; 2])| {
-        format!("{operations} {name} ({})", Bytes(bytes))
-    };
-    NAMES
-        .iter()
-        .zip(counts)
-        .map(one)
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-/// This PE's totals, then a line for each PE that it addressed.
-pub(crate) fn summary(topology: &Topology, heap_peak: usize) -> String {
-    let (mut total, mut lines) = (Counters::default(), String::new());
-    for peer in &topology.peers {
-        let counts = peer
-            .counters
-            .as_deref()
-            .map(Counters::read)
-            .unwrap_or_default();
-        for (sum, count) in total
-            .0
-            .as_flattened_mut()
-            .iter_mut()
-            .zip(counts.as_flattened())
-        {
-            *sum.get_mut() += count;
-        }
-        if counts != [[0; 2]; 4] {
-            let way = if peer.is_same_host() {
-                "shared memory"
-            } else {
-                "libfabric"
-            };
-            let _ = write!(
-                lines,
-                "\n  {} -> {} by {way}: {}",
-                topology.me,
-                peer.pe(),
-                listed(counts)
-            );
-        }
-    }
-    format!(
-        "{}; waited {:.3} s; heap peak {} of {}; {} libfabric messages{lines}",
-        listed(total.read()),
-        Duration::from_nanos(WAITED_NANOS.load(Relaxed) as u64).as_secs_f64(),
-        Bytes(heap_peak),
-        Bytes(topology.segment.layout.heap.len()),
-        FABRIC_MESSAGES.load(Relaxed),
-    )
 }
 
 /// What this PE has asked of libfabric so far.
@@ -117,10 +57,4 @@ pub fn fabric_counts() -> FabricCounts {
         keys,
         messages,
     }
-}
-
-/// The provider and domains that this PE has opened, if any.
-pub fn fabric_name() -> Option<String> {
-    crate::transport::is_networked()
-        .then(|| crate::transport::get().in_engine(|engine| engine.protocol().name.clone()))
 }

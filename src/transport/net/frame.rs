@@ -14,8 +14,8 @@ bitflags::bitflags! {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Header {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct FrameHeader {
     pub source: Pe,
     pub flags: Flags,
     /// Frames from one PE to another count from 1, and are applied in that order.
@@ -24,7 +24,7 @@ pub(crate) struct Header {
     pub ack: u64,
 }
 
-impl Header {
+impl FrameHeader {
     /// `secret` is the job's random word, which only its PEs and their launcher have seen.
     pub fn encode(self, secret: u64) -> [u64; HEADER_WORDS] {
         [

@@ -1,11 +1,19 @@
-//! The protocol between hosts.
+//! The protocol between hosts, as a state machine over an endpoint. It reads no clock, uses no
+//! statics and never blocks, so that many PEs fit in one test process.
+//!
+//! Small operations become [commands](command), which threads write to their [rings](ring). The
+//! [protocol] sorts those into one [frame] for each destination, whose CPU applies them. Bulk puts
+//! and gets are RMA. A [link] keeps both in order.
 
 pub(crate) mod command;
+pub(crate) mod config;
+pub(crate) mod event;
 pub(crate) mod frame;
-pub(crate) mod link;
+mod link;
 pub(crate) mod protocol;
 pub(crate) mod ring;
-pub(crate) mod transfer;
-
-pub(crate) use link::Sink;
-pub(crate) use protocol::{Event, Events, Protocol, Ticket};
+#[cfg(test)]
+mod simulation;
+mod slots;
+pub(crate) mod submission;
+mod work;

@@ -1,154 +1,140 @@
-//! The state behind the transport's one lock: notes within the host, the network, and matching.
+//! The state behind the transport's one lock, and what a poll does with it.
 
 use super::schedule::Schedules;
+use super::settling::Settling;
 use crate::job::{self, Pe};
-use crate::transport::net::{Event, Events, Protocol};
-use crate::transport::rma::ordering::Settling;
-use crate::transport::tagged::{Matcher, RequestHandle};
-use crate::transport::{Topology, shm};
+use crate::transport::base::stage::AtomicStage;
+use crate::transport::base::topology::Topology;
+use crate::transport::net::event::{Event, Events};
+use crate::transport::shm::port::Port;
+use crate::transport::tagged::control::Part;
+use crate::transport::tagged::matcher::Matcher;
+use crate::transport::tagged::request::RequestHandle;
+use crate::transport::tagged::router::{Network, Router};
+use std::time::Duration;
 
 pub(crate) struct Engine {
     pub matcher: Matcher,
-    pub wires: Wires,
+    pub router: Router,
     pub settling: Settling,
     pub schedules: Schedules,
-    /// The protocol's events while they are handled, kept for their capacity.
+    /// The network's events while they are handled, kept for their capacity.
     events: Events,
-    /// The note that is being read from the inbox, kept for its capacity.
-    pub note: Vec<u64>,
-}
-
-/// The two ways to another PE.
-pub(crate) struct Wires {
-    pub topology: &'static Topology,
-    pub mail: shm::Mail,
-    protocol: Option<Protocol>,
-}
-
-// SAFETY: the raw pointers inside lead to buffers and requests that their owners have lent to
-// whichever thread holds the engine, and libfabric allows any thread in if only one is in at a time.
-unsafe impl Send for Engine {}
-
-impl Wires {
-    pub fn protocol(&mut self) -> &mut Protocol {
-        self.protocol
-            .as_mut()
-            .unwrap_or_else(|| job::fatal("symheap was used after it was finalised"))
-    }
-
-    /// Sends words and then bytes to a PE's matcher, in order with this PE's other notes, and gives
-    /// `then` once they no longer depend on this thread.
-    ///
-    /// # Safety
-    /// `body` is readable.
-    pub unsafe fn send(
-        &mut self,
-        to: Pe,
-        head: &[u64],
-        body: *const [u8],
-        then: Option<RequestHandle>,
-    ) {
-        // SAFETY: the caller vouches for `body`.
-        unsafe {
-            if self.topology.peer(to).is_same_host() {
-                self.mail.send(to, head, body, then);
-            } else {
-                self.protocol().note(to, head, body);
-                then.into_iter().for_each(RequestHandle::give);
-            }
-        }
-    }
-
-    /// Sends a note that has no bytes.
-    pub fn tell(&mut self, to: Pe, head: &[u64], then: Option<RequestHandle>) {
-        // SAFETY: the body is empty.
-        unsafe { self.send(to, head, &[], then) }
-    }
+    /// The control message that is being read from the inbox, kept for its capacity.
+    pub incoming: Vec<u64>,
 }
 
 impl Engine {
-    pub fn new(topology: &'static Topology, protocol: Option<Protocol>) -> Self {
+    pub fn new(topology: &'static Topology, network: Option<Network>) -> Self {
         Self {
-            matcher: Matcher::new(topology),
-            wires: Wires {
+            matcher: Matcher::new(topology.peers.len()),
+            router: Router {
                 topology,
-                mail: shm::Mail::new(topology),
-                protocol,
+                port: Port::new(topology),
+                network,
             },
             settling: Settling::default(),
             schedules: Schedules::default(),
             events: Events::default(),
-            note: Vec::new(),
+            incoming: Vec::new(),
         }
-    }
-
-    pub fn protocol(&mut self) -> &mut Protocol {
-        self.wires.protocol()
     }
 
     #[inline]
-    pub fn has_backlog(&self) -> bool {
-        self.wires.mail.has_backlog()
+    pub fn network(&mut self) -> &mut Network {
+        self.router.network()
     }
 
+    /// Sends what is buffered and handles what has arrived. Says whether anything had.
     pub fn poll(&mut self) -> bool {
         /// A flood must not keep the caller from seeing that its own wait is over.
-        const NOTES_PER_POLL: usize = 64;
-        let mut busy = self.wires.mail.send_backlog();
-        for _ in 0..NOTES_PER_POLL {
-            let Some(source) = self.wires.mail.receive(&mut self.note) else {
+        const MESSAGES_PER_POLL: usize = 64;
+        let complete = |then: Option<_>| then.into_iter().for_each(RequestHandle::complete);
+        let mut busy = self.router.port.send_backlog(complete);
+        for _ in 0..MESSAGES_PER_POLL {
+            let Some(source) = self.router.port.receive(&mut self.incoming) else {
                 break;
             };
-            self.matcher.read(&mut self.wires, source, &self.note);
+            self.matcher.read(&mut self.router, source, &self.incoming);
             busy = true;
+            // The other end is waiting to share in the copy, or for its result.
+            if !self.matcher.rendezvous.copies.is_empty() {
+                break;
+            }
         }
-        if let Some(protocol) = &mut self.wires.protocol {
-            protocol.flush();
-            busy |= protocol.poll();
-            self.follow_up();
+        if let Some(network) = &mut self.router.network {
+            network.flush();
+            busy |= network.poll();
         }
         busy
     }
 
-    /// Hands the protocol's events to those who wait for them.
+    /// Hands the network's events to those who wait for them.
     #[inline]
-    pub fn follow_up(&mut self) {
-        if self.wires.protocol.is_some() {
-            self.follow_network();
+    pub fn follow_up(&mut self, stage: &AtomicStage) {
+        if self.router.network.is_some() {
+            self.follow_network(stage);
         }
     }
 
-    fn follow_network(&mut self) {
+    fn follow_network(&mut self, stage: &AtomicStage) {
         loop {
-            self.schedules.advance(&mut self.matcher, &mut self.wires);
-            let protocol = self.wires.protocol();
-            self.settling.resolve(protocol);
-            if !protocol.take_events(&mut self.events) {
+            let (matcher, router) = (&mut self.matcher, &mut self.router);
+            self.schedules.advance(matcher, router);
+            self.settling.resolve(router.network());
+            if !router.network().take_events(&mut self.events) {
                 break;
             }
             for event in &self.events.list {
-                let (matcher, wires) = (&mut self.matcher, &mut self.wires);
                 match *event {
-                    Event::Note { source, start, end } => {
-                        matcher.read(wires, source, &self.events.words[start..end])
+                    Event::Control { source, ref words } => {
+                        matcher.read(router, source, &self.events.words[words.clone()]);
                     }
-                    Event::Expecting {
-                        id,
-                        start,
-                        len,
-                        tag,
-                    } => matcher.pull(wires, id, start, len, tag),
-                    Event::Moved { id, len } => matcher.moved(id, len),
+                    Event::ReadyToReceive { id, ref part, tag } => {
+                        let part = Part {
+                            receive: id,
+                            start: part.start,
+                            len: part.len(),
+                            via: tag,
+                        };
+                        matcher.rendezvous.clear_to_send(router, part);
+                    }
+                    Event::Sent { id, len } => {
+                        (matcher.rendezvous.count_sent(id, len).into_iter())
+                            .for_each(RequestHandle::complete);
+                    }
+                    Event::Received { id, len } => drop(matcher.rendezvous.count_received(id, len)),
+                    Event::Lost { .. } if stage.get().expects_disconnections() => {}
+                    Event::Lost { pe, ref cause } => lost(router, pe, cause),
+                    Event::Silent { pe } => silent(router, pe),
                 }
             }
         }
     }
+}
 
-    pub fn announce_finish(&mut self) {
-        self.matcher.announce_finish(&mut self.wires);
-    }
+#[cold]
+fn lost(router: &mut Router, pe: Pe, cause: &str) -> ! {
+    // If that PE has died, its launcher ends this one meanwhile and names the real cause.
+    job::report_if_out_of_descriptors();
+    std::thread::sleep(Duration::from_secs(1));
+    let who = router.topology.name(pe);
+    job::fatal(format_args!(
+        "lost {who} over {}: {cause}",
+        router.network().endpoint().name
+    ))
+}
 
-    pub fn close(&mut self) {
-        self.wires.protocol = None;
-    }
+#[cold]
+fn silent(router: &mut Router, pe: Pe) -> ! {
+    let topology = router.topology;
+    job::report_if_out_of_descriptors();
+    job::fatal(format_args!(
+        "{} has not answered {} for {} s over {}; it is dead, or one of the two is cut off (if it \
+         is only slow, raise SYMHEAP_PEER_TIMEOUT)",
+        topology.name(pe),
+        topology.name(topology.me),
+        topology.settings.peer_timeout.as_secs_f64(),
+        router.network().endpoint().name
+    ))
 }

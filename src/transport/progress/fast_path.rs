@@ -3,12 +3,11 @@
 //! Each does what the general path would have done at that moment, or else nothing that the general
 //! path cannot go on from.
 
+use super::transport::{Transport, is_networked};
 use crate::job::Pe;
 use crate::transport::base::stats::Traffic;
 use crate::transport::tagged::control::Control;
 use crate::transport::tagged::{Envelope, Header, Selector};
-use crate::transport::{Transport, is_networked};
-use std::sync::atomic::Ordering::Relaxed;
 
 /// A few microseconds, for which the network goes unserved.
 const SPINS: usize = 256;
@@ -25,17 +24,17 @@ impl Transport {
         else {
             return false;
         };
-        let sent = engine.matcher.can_afford(to, len)
+        let sent = engine.matcher.credit.can_afford(to, len)
             && Control::Eager { envelope, len }
-                .encode(|head| engine.wires.mail.try_send(to, head, bytes));
+                .encode(|head| engine.router.port.try_send(to, head, bytes));
         if sent {
-            engine.matcher.spend(to, len);
+            engine.matcher.credit.spend(to, len);
             peer.count(Traffic::Message, 1, len);
         }
         sent
     }
 
-    /// Receives whole units on a user's channel, if they are the next note and it comes soon.
+    /// Receives whole units on a user's channel, if they are the next control message and it comes soon.
     #[inline(always)]
     pub fn receive_at_once(
         &self,
@@ -52,23 +51,25 @@ impl Transport {
             && selector.source.map_or(!is_networked(), is_same_host);
         let if_clear = || {
             let engine = self.engine.try_lock()?;
-            (!engine.has_backlog() && engine.matcher.is_clear(selector.channel)).then_some(engine)
+            (!engine.router.port.has_backlog() && engine.matcher.is_clear(selector.channel))
+                .then_some(engine)
         };
         if !is_worth_it {
             return None;
         }
-        if !self.inbox.has_mail() {
+        if !self.inbox.has_message() {
             // The message may be in the queue already.
             drop((!topology.oversubscribed).then(if_clear)??);
             (0..SPINS).find(|_| {
                 std::hint::spin_loop();
-                self.inbox.has_mail()
+                self.inbox.has_message()
             })?;
         }
-        let engine = &mut *if_clear()?;
-        let source = engine.wires.mail.receive(&mut engine.note)?;
+        let mut guard = if_clear()?;
+        let engine = &mut *guard;
+        let source = engine.router.port.receive(&mut engine.incoming)?;
         let mut taken = None;
-        if let Some((Control::Eager { envelope, len }, bytes)) = Control::decode(&engine.note) {
+        if let Some((Control::Eager { envelope, len }, bytes)) = Control::decode(&engine.incoming) {
             let header = Header {
                 source,
                 envelope,
@@ -79,15 +80,19 @@ impl Transport {
                 && (unit == 1 || len.is_multiple_of(unit))
             {
                 into[..len].copy_from_slice(bytes);
-                engine.matcher.repay(&mut engine.wires, source, len);
+                engine.matcher.credit.repay(&mut engine.router, source, len);
                 taken = Some(header);
             }
         }
         if taken.is_none() {
-            engine.matcher.read(&mut engine.wires, source, &engine.note);
-            engine.follow_up();
+            engine
+                .matcher
+                .read(&mut engine.router, source, &engine.incoming);
         }
-        self.backlog.store(engine.has_backlog(), Relaxed);
+        // Giving credit back may have found the sender's inbox full.
+        if taken.is_none() || engine.router.port.has_backlog() {
+            self.work_and_leave(guard, |_| {});
+        }
         taken
     }
 }

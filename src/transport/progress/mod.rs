@@ -1,6 +1,9 @@
-//! The lock, the thread, and schedules that advance in the background.
+//! The progress engine: its lock, the thread that drives it, and what it advances in the background.
 
-pub(crate) mod engine;
+pub(super) mod engine;
 mod fast_path;
-pub(crate) mod schedule;
-pub(crate) mod thread;
+mod messages;
+pub(super) mod schedule;
+pub(super) mod settling;
+pub(super) mod thread;
+pub(super) mod transport;

@@ -1,13 +1,14 @@
-//! Empty messages that the engine sends and receives in a set order, while the program computes.
+//! Schedules: empty messages that the engine sends and receives in a set order, while the program
+//! computes.
 
+use crate::heap::{Region, Source};
 use crate::job::Pe;
-use crate::transport::Transport;
-use crate::transport::progress::engine::Wires;
+use crate::transport::tagged::matcher::Matcher;
 use crate::transport::tagged::posted::Posted;
-use crate::transport::tagged::{
-    Channel, Envelope, Matcher, Outcome, Request, RequestHandle, Room, Selector,
-};
-use std::rc::Rc;
+use crate::transport::tagged::request::RequestHandle;
+use crate::transport::tagged::router::Router;
+use crate::transport::tagged::{Channel, Envelope, Outcome, Request, Selector};
+use std::sync::Arc;
 
 /// One message, with its tag.
 pub(crate) enum ScheduleStep {
@@ -19,8 +20,8 @@ pub(crate) enum ScheduleStep {
 struct Schedule {
     channel: Channel,
     steps: std::vec::IntoIter<ScheduleStep>,
-    /// The step under way, behind a pointer that may move while the matcher has another.
-    current: Option<Rc<Request>>,
+    /// The step under way. It lies behind a pointer, so that the schedule can move.
+    current: Option<Arc<Request>>,
     handle: RequestHandle,
 }
 
@@ -29,12 +30,13 @@ pub(crate) struct Schedules(Vec<Schedule>);
 
 impl Schedule {
     /// Starts every step whose turn has come, and says whether the last has ended.
-    fn advance(&mut self, matcher: &mut Matcher, wires: &mut Wires) -> bool {
+    fn advance(&mut self, matcher: &mut Matcher, router: &mut Router) -> bool {
         while (self.current.as_ref()).is_none_or(|step| step.outcome().is_some()) {
             let Some(step) = self.steps.next() else {
                 return true;
             };
-            let handle = RequestHandle::new(self.current.insert(Rc::default()), Outcome::Sent);
+            // SAFETY: `current` keeps the request in place until it has an outcome.
+            let handle = unsafe { self.current.insert(Arc::default()).start(Outcome::Sent) };
             let channel = self.channel;
             match step {
                 ScheduleStep::Send(to, tag) => {
@@ -43,8 +45,7 @@ impl Schedule {
                         tag,
                         data: 0,
                     };
-                    // SAFETY: there are no bytes, and the request stays until it has an outcome.
-                    unsafe { matcher.send(wires, to, envelope, &[], handle) };
+                    matcher.send(router, to, envelope, Source::EMPTY, handle);
                 }
                 ScheduleStep::Receive(source, tag) => {
                     let selector = Selector {
@@ -53,22 +54,14 @@ impl Schedule {
                         tag,
                         ignore: 0,
                     };
-                    let room = Room {
-                        buffer: &mut [],
+                    let posted = Posted {
+                        selector,
+                        buffer: Region::EMPTY,
                         unit: 1,
                         many: None,
+                        handle,
                     };
-                    // SAFETY: as above.
-                    unsafe {
-                        matcher.receive(
-                            wires,
-                            Posted {
-                                selector,
-                                room,
-                                handle,
-                            },
-                        )
-                    };
+                    matcher.receive(router, posted);
                 }
             }
         }
@@ -81,35 +74,24 @@ impl Schedules {
         self.0.is_empty()
     }
 
+    /// Adds a schedule, at whose end `handle` is completed.
+    pub fn add(&mut self, channel: Channel, steps: Vec<ScheduleStep>, handle: RequestHandle) {
+        let steps = steps.into_iter();
+        self.0.push(Schedule {
+            channel,
+            steps,
+            current: None,
+            handle,
+        });
+    }
+
     #[inline]
-    pub fn advance(&mut self, matcher: &mut Matcher, wires: &mut Wires) {
+    pub fn advance(&mut self, matcher: &mut Matcher, router: &mut Router) {
         if !self.is_empty() {
             let ended = self
                 .0
-                .extract_if(.., |schedule| schedule.advance(matcher, wires));
-            ended.for_each(|schedule| schedule.handle.give());
+                .extract_if(.., |schedule| schedule.advance(matcher, router));
+            ended.for_each(|schedule| schedule.handle.complete());
         }
-    }
-}
-
-impl Transport {
-    /// Starts on `steps`, in a job that spans hosts.
-    ///
-    /// # Safety
-    /// `request` is fresh, and stays in place until it has an outcome.
-    pub unsafe fn start_schedule(
-        &self,
-        channel: Channel,
-        steps: Vec<ScheduleStep>,
-        request: &Request,
-    ) {
-        self.in_engine(|engine| {
-            engine.schedules.0.push(Schedule {
-                channel,
-                steps: steps.into_iter(),
-                current: None,
-                handle: RequestHandle::new(request, Outcome::Sent),
-            });
-        });
     }
 }

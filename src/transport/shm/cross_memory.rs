@@ -1,49 +1,55 @@
-//! Copies between this process and a neighbour's memory in one step: through the mapping if the
-//! bytes lie in it, and otherwise through the kernel, where that is permitted.
+//! Cross-memory access: copies between this process and a neighbour's memory in one step. They go
+//! through the mapping if the bytes lie in it, and otherwise through the kernel, where it permits.
 
-use crate::heap::{Offset, raw};
+use crate::heap::{Offset, Region, Source};
 use crate::job::Pe;
-use crate::transport::Topology;
+use crate::sys::process::{self, Direction};
+use crate::transport::base::topology::Topology;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
 /// How a process names its bytes to a neighbour.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Spot(pub u64);
+pub(crate) struct CrossAddress(pub u64);
 
-/// Marks a [`Spot`] that is an offset in the PE's mapping, not an address.
+/// Marks a [`CrossAddress`] that is an offset in the PE's mapping.
 const MAPPED: u64 = 1 << 63;
 
-/// A process's id, and a way to check that it means the same process to the reader.
+/// A process's id, and a way to check that the id means the same process to the reader.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Door {
+pub(crate) struct ProcessProof {
     pub process: u64,
     pub key_address: u64,
     pub key: u64,
 }
 
-/// A neighbour's bytes, as this process gets at them.
+/// A neighbour's bytes, as this process reaches them.
 #[derive(Clone, Copy)]
-pub(crate) enum Reach {
-    Here(*mut u8),
-    Process(libc::pid_t, usize),
+pub(crate) struct CrossMemory(Access);
+
+#[derive(Clone, Copy)]
+enum Access {
+    Direct(Region<'static>),
+    Kernel { process: u32, address: usize },
 }
 
-pub(crate) fn offset_of(topology: &Topology, bytes: *const [u8]) -> Option<Offset> {
-    topology.segment.mapping.offset_of(
-        bytes.cast(),
-        bytes.len(),
-        topology.segment.layout.registered_len(),
-    )
+/// Where bytes of this process lie in the part of its mapping that neighbours may name.
+pub(crate) fn offset_of(topology: &Topology, bytes: Source) -> Option<Offset> {
+    topology.segment.registered().position_of(bytes).map(Offset)
 }
 
-/// The address of a range that a neighbour has named in its own mapping.
-pub(crate) fn mapped(topology: &Topology, pe: Pe, start: usize, len: usize) -> Option<*mut u8> {
-    (start.checked_add(len)? <= topology.segment.layout.registered_len()).then_some(())?;
-    Some(topology.peer(pe).address(Offset(start))?.as_ptr())
+/// A range that a neighbour has named in its own mapping.
+pub(crate) fn mapped(
+    topology: &Topology,
+    pe: Pe,
+    at: usize,
+    len: usize,
+) -> Option<Region<'static>> {
+    let limit = topology.segment.layout.registered_len();
+    topology.peer(pe).region(Offset(0), limit)?.get(at, len)
 }
 
-impl Door {
+impl ProcessProof {
     pub fn own() -> Self {
         static KEY: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
         Self {
@@ -54,103 +60,86 @@ impl Door {
     }
 
     /// The process, if the kernel lets this one at its memory.
-    pub fn open(self) -> Option<libc::pid_t> {
-        let (process, mut key) = (self.process.try_into().ok()?, !self.key);
-        let place = Reach::Process(process, self.key_address as usize);
-        // SAFETY: `key` has room, and the kernel checks the other address.
-        (unsafe { place.read(0, (&raw mut key).cast(), 8) } && key == self.key).then_some(process)
+    pub fn verify(self) -> Option<u32> {
+        let (process, address) = (self.process.try_into().ok()?, self.key_address as usize);
+        let mut key = [!self.key];
+        let is_read =
+            CrossMemory(Access::Kernel { process, address }).read(0, key[..].as_mut().into());
+        (is_read && key == [self.key]).then_some(process)
     }
 }
 
-impl Spot {
-    pub fn of(topology: &Topology, bytes: *const [u8]) -> Self {
+impl CrossAddress {
+    pub fn of(topology: &Topology, bytes: Source) -> Self {
         match offset_of(topology, bytes) {
             Some(at) => Self(MAPPED | at.0 as u64),
-            None => Self(bytes.expose_provenance() as u64),
+            None => Self(bytes.as_ptr().expose_provenance() as u64),
         }
     }
 
-    /// `process` is what [`Door::open`] said of `owner`.
-    pub fn reach(
+    /// `process` is what [`ProcessProof::verify`] said of `owner`.
+    ///
+    /// # Safety
+    /// `owner` has lent `len` bytes at this address, for all that is done with the result.
+    pub unsafe fn resolve(
         self,
         topology: &Topology,
         owner: Pe,
-        process: Option<libc::pid_t>,
+        process: Option<u32>,
         len: usize,
-    ) -> Option<Reach> {
-        let at = (self.0 & !MAPPED) as usize;
-        if self.0 & MAPPED != 0 {
-            mapped(topology, owner, at, len).map(Reach::Here)
+    ) -> Option<CrossMemory> {
+        let address = (self.0 & !MAPPED) as usize;
+        Some(CrossMemory(if self.0 & MAPPED != 0 {
+            Access::Direct(mapped(topology, owner, address, len)?)
         } else if owner == topology.me {
-            Some(Reach::Here(std::ptr::with_exposed_provenance_mut(at)))
+            let start = std::ptr::with_exposed_provenance(address);
+            // SAFETY: the caller vouches for the bytes.
+            Access::Direct(unsafe { Region::from_raw(start, len) })
         } else {
-            process.map(|process| Reach::Process(process, at))
-        }
+            let process = process?;
+            Access::Kernel { process, address }
+        }))
     }
 }
 
-impl Reach {
-    /// Copies `len` bytes from `start` on to `to`, and says whether it could.
-    ///
-    /// # Safety
-    /// Both ranges are lent for the copy.
-    pub unsafe fn read(self, start: usize, to: *mut u8, len: usize) -> bool {
-        // SAFETY: the caller vouches for both ranges.
-        unsafe {
-            match self {
-                Self::Here(from) => raw::copy(from.add(start), to, len),
-                Self::Process(process, at) => {
-                    return by_kernel(libc::process_vm_readv, process, at + start, to, len);
-                }
-            }
-        }
-        true
-    }
-
-    /// The reverse of [`read`](Self::read), with the same conditions.
-    pub unsafe fn write(self, start: usize, from: *mut u8, len: usize) -> bool {
-        // SAFETY: the caller vouches for both ranges.
-        unsafe {
-            match self {
-                Self::Here(to) => raw::copy(from, to.add(start), len),
-                Self::Process(process, at) => {
-                    return by_kernel(libc::process_vm_writev, process, at + start, from, len);
-                }
-            }
-        }
-        true
+impl From<Region<'static>> for CrossMemory {
+    fn from(region: Region<'static>) -> Self {
+        Self(Access::Direct(region))
     }
 }
 
-type Call = unsafe extern "C" fn(
-    libc::pid_t,
-    *const libc::iovec,
-    libc::c_ulong,
-    *const libc::iovec,
-    libc::c_ulong,
-    libc::c_ulong,
-) -> isize;
+impl CrossMemory {
+    /// Fills `to` with the bytes from `start` on, and says whether it could.
+    pub fn read(self, start: usize, to: Region) -> bool {
+        if let Access::Direct(from) = self.0 {
+            to.copy_from(from.slice(start..start + to.len()));
+        }
+        self.by_kernel(Direction::Read, start, to.source())
+    }
 
-/// One call moves 2 GiB at most.
-unsafe fn by_kernel(
-    call: Call,
-    process: libc::pid_t,
-    there: usize,
-    here: *mut u8,
-    len: usize,
-) -> bool {
-    let mut done = 0;
-    while done < len {
-        let rest = |start: *mut u8| libc::iovec {
-            iov_base: start.wrapping_add(done).cast(),
-            iov_len: len - done,
+    /// The reverse of [`read`](Self::read).
+    pub fn write(self, start: usize, from: Source) -> bool {
+        if let Access::Direct(to) = self.0 {
+            to.slice(start..start + from.len()).copy_from(from);
+        }
+        self.by_kernel(Direction::Write, start, from)
+    }
+
+    /// It does nothing for memory that is reached directly.
+    fn by_kernel(self, direction: Direction, start: usize, here: Source) -> bool {
+        let Access::Kernel { process, address } = self.0 else {
+            return true;
         };
-        let (local, remote) = (rest(here), rest(std::ptr::without_provenance_mut(there)));
-        // SAFETY: the caller vouches for both ranges.
-        match unsafe { call(process, &local, 1, &remote, 1, 0) } {
-            moved @ 1.. => done += moved as usize,
-            _ => return false,
+        // SAFETY: `read` passes writable bytes, and the other process has lent its range.
+        unsafe {
+            process::copy_memory(
+                direction,
+                process,
+                address + start,
+                here.as_ptr(),
+                here.len(),
+            )
         }
+        .is_ok()
     }
-    true
 }

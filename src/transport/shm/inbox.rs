@@ -1,9 +1,9 @@
-//! A ring in shared memory that any PE of the host writes notes to, and its owner reads.
+//! A ring in shared memory that any PE of the host writes control messages to, and its owner reads.
 //!
 //! A writer reserves whole cache lines by moving the tail, fills them, and stores the first word
 //! last. That word carries the parity of the lap, so the reader can tell it from the header that
-//! stood there a lap ago without clearing it: a note of one line costs one line's transfer. The
-//! other lines of a note are cleared, as users' bytes could pass for a header.
+//! stood there a lap ago without clearing it: a message of one line costs one line's transfer. The
+//! other lines of a message are cleared, as users' bytes could pass for a header.
 
 use crate::sync::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -40,7 +40,7 @@ impl<'a> Inbox<'a> {
         1 + u64::from(position & self.ring.len() as u64 != 0)
     }
 
-    /// Leaves a note of words and then bytes, which are padded to words, unless there is no room.
+    /// Leaves a message of words and then bytes, which are padded to words, unless there is no room.
     #[inline(always)]
     pub fn push(&self, source: u32, head: &[u64], body: &[u8]) -> bool {
         let len = (head.len() + body.len().div_ceil(8)) as u64;
@@ -79,14 +79,14 @@ impl<'a> Inbox<'a> {
 
     /// Whether `pop` is worth a call. Any of the owner's threads may ask.
     #[inline]
-    pub fn has_mail(&self) -> bool {
+    pub fn has_message(&self) -> bool {
         let head = self.control[HEAD].load(Relaxed);
         self.word(head).load(Relaxed) & 3 == self.mark(head)
     }
 
-    /// Moves the oldest note into `note` and returns its source. One thread at a time may call it.
+    /// Moves the oldest message into `message` and returns its source. One thread at a time may call it.
     #[inline(always)]
-    pub fn pop(&self, note: &mut Vec<u64>) -> Option<u32> {
+    pub fn pop(&self, message: &mut Vec<u64>) -> Option<u32> {
         let head = self.control[HEAD].load(Relaxed);
         // Pairs with Release in `push`.
         let header = self.word(head).load(Acquire);
@@ -94,8 +94,8 @@ impl<'a> Inbox<'a> {
             return None;
         }
         let end = head + 1 + u64::from(header as u32 >> 2);
-        note.clear();
-        note.extend((head + 1..end).map(|position| self.word(position).load(Relaxed)));
+        message.clear();
+        message.extend((head + 1..end).map(|position| self.word(position).load(Relaxed)));
         for line in (head + LINE..end).step_by(LINE as usize) {
             self.word(line).store(0, Relaxed);
         }

@@ -1,354 +1,237 @@
-//! Matches messages with receives, and keeps senders from getting too far ahead.
-//!
-//! A sender has a fixed credit of unread bytes at each receiver. Beyond it even a small message
-//! goes as an offer, whose send ends only when it is received.
+//! The tag matcher: it pairs messages with receives, and acts on control messages.
 
-use super::control::Control;
+use super::control::{Control, RequestToSend};
+use super::credit::{Credit, EAGER};
+use super::envelope::{Channel, Envelope, Header, Selector};
 use super::posted::{Landing, Posted};
-use super::rendezvous::{Offer, Rendezvous};
-use super::{Channel, Envelope, Header, Outcome, Request, RequestHandle, Selector};
-use crate::heap::raw;
+use super::queues::{PostedQueue, UnexpectedQueue};
+use super::rendezvous::Rendezvous;
+use super::request::{Outcome, Request, RequestHandle};
+use super::router::Router;
+use crate::heap::Source;
 use crate::job::{self, Pe};
-use crate::transport::Topology;
-use crate::transport::progress::engine::Wires;
-use crate::transport::rma::remote;
-use std::collections::VecDeque;
 
-/// The longest message that travels with its envelope on any channel and transport.
-const EAGER: usize = 8 << 10;
-/// What an unread message costs beside its bytes.
-const OVERHEAD: usize = 128;
-/// Channels are spread over this many queues, so a flood on one seldom slows another.
+/// Channels are spread over this many pairs of queues, which keeps most of those short.
 const QUEUES: usize = 64;
 
 enum Body<B> {
     Bytes(B),
-    Offer(Offer),
+    WithSender(RequestToSend),
 }
 
 #[derive(Default)]
-struct Queue {
-    posted: VecDeque<Posted>,
-    unexpected: VecDeque<(Header, Body<Vec<u8>>)>,
-}
-
-/// What this matcher knows of another.
-#[derive(Clone, Copy, Default)]
-struct Partner {
-    /// Credit that this PE has used there.
-    spent: u32,
-    /// Credit that this PE has yet to give back.
-    owed: u32,
-    /// This PE has sent it a `Watch`.
-    watched: bool,
-    finished: bool,
+struct Queues {
+    posted: PostedQueue<Posted>,
+    unexpected: UnexpectedQueue<Body<Vec<u8>>>,
 }
 
 pub(crate) struct Matcher {
-    topology: &'static Topology,
-    queues: Box<[Queue]>,
-    partners: Box<[Partner]>,
-    credit: usize,
-    rendezvous: Rendezvous,
+    queues: Box<[Queues; QUEUES]>,
+    /// The serial of the last entry of any queue.
+    serial: u64,
+    pub credit: Credit,
+    pub rendezvous: Rendezvous,
     /// Buffers of unexpected messages that have been read.
     spare: Vec<Vec<u8>>,
-    /// PEs to tell when this one finishes; `None` once it has.
-    watchers: Option<Vec<Pe>>,
 }
 
-fn queue_of(channel: Channel) -> usize {
+#[inline]
+fn queues_of(channel: Channel) -> usize {
     (channel.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - QUEUES.ilog2())) as usize
 }
 
-impl Control {
-    pub(crate) fn send(self, wires: &mut Wires, to: Pe, then: Option<RequestHandle>) {
-        self.encode(|words| wires.tell(to, words, then));
-    }
-}
-
 impl Matcher {
-    pub fn new(topology: &'static Topology) -> Self {
+    pub fn new(n_pes: usize) -> Self {
         Self {
-            topology,
-            queues: (0..QUEUES).map(|_| Queue::default()).collect(),
-            partners: vec![Partner::default(); topology.peers.len()].into(),
-            credit: ((64 << 20) / topology.peers.len()).clamp(4 * EAGER, 256 << 10),
+            queues: Box::new(std::array::from_fn(|_| Queues::default())),
+            serial: 0,
+            credit: Credit::new(n_pes),
             rendezvous: Rendezvous::default(),
             spare: Vec::new(),
-            watchers: Some(Vec::new()),
-        }
-    }
-
-    /// Whether only a lack of credit keeps a message from being eager.
-    pub(crate) fn is_short_of_credit(&self, to: Pe, len: usize) -> bool {
-        len <= EAGER && !self.can_afford(to, len)
-    }
-
-    /// Whether a message that needs credit may be eager.
-    #[inline]
-    pub(crate) fn can_afford(&self, to: Pe, len: usize) -> bool {
-        len <= EAGER && self.partners[to.index()].spent as usize + len + OVERHEAD <= self.credit
-    }
-
-    #[inline]
-    pub(crate) fn spend(&mut self, to: Pe, len: usize) {
-        self.partners[to.index()].spent += (len + OVERHEAD) as u32;
-    }
-
-    /// Gives back the credit of an eager message that has been received, in lots.
-    #[inline]
-    pub(crate) fn repay(&mut self, wires: &mut Wires, source: Pe, len: usize) {
-        let owed = &mut self.partners[source.index()].owed;
-        *owed += (len + OVERHEAD) as u32;
-        if *owed as usize >= self.credit / 4 {
-            Control::Credit(std::mem::take(owed) as usize).send(wires, source, None);
         }
     }
 
     /// Whether no message and no receive waits on a channel.
     #[inline]
-    pub(crate) fn is_clear(&self, channel: Channel) -> bool {
-        let queue = &self.queues[queue_of(channel)];
-        queue.posted.is_empty() && queue.unexpected.is_empty()
+    pub fn is_clear(&self, channel: Channel) -> bool {
+        let queues = &self.queues[queues_of(channel)];
+        queues.posted.is_empty() && queues.unexpected.is_empty()
     }
 
-    /// # Safety
-    /// `bytes` stay readable until the handle is given.
-    pub(crate) unsafe fn send(
+    /// `bytes` are in use until the handle is completed.
+    pub fn send(
         &mut self,
-        wires: &mut Wires,
+        router: &mut Router,
         to: Pe,
         envelope: Envelope,
-        bytes: *const [u8],
+        bytes: Source<'static>,
         handle: RequestHandle,
     ) {
         let len = bytes.len();
-        let eager = if envelope.channel.needs_credit() {
-            let affordable = self.can_afford(to, len);
-            if affordable {
-                self.spend(to, len);
-            }
-            affordable
-        } else {
-            len <= if wires.topology.peer(to).is_same_host() {
-                EAGER
-            } else {
-                wires.protocol().longest_payload()
-            }
+        let is_eager = match envelope.channel.needs_credit() {
+            true => self.credit.can_afford(to, len),
+            false if router.topology.peer(to).is_same_host() => len <= EAGER,
+            false => len <= router.network().longest_payload(),
         };
-        // SAFETY: the caller vouches for `bytes`.
-        unsafe {
-            if eager {
-                Control::Eager { envelope, len }
-                    .encode(|head| wires.send(to, head, bytes, Some(handle)));
-            } else {
-                self.rendezvous.offer(wires, to, envelope, bytes, handle);
-            }
+        if !is_eager {
+            return self
+                .rendezvous
+                .request_to_send(router, to, envelope, bytes, handle);
         }
+        if envelope.channel.needs_credit() {
+            self.credit.spend(to, len);
+        }
+        Control::Eager { envelope, len }.encode(|head| router.send(to, head, bytes, Some(handle)));
     }
 
-    /// # Safety
-    /// The buffer stays writable until the handle, and that of each of its parts, is given.
-    pub(crate) unsafe fn receive(&mut self, wires: &mut Wires, posted: Posted) {
-        let (selector, mut rest, mut passed) = (posted.selector, Some(posted), 0);
-        while let Some(posted) = rest {
-            let queue = &mut self.queues[queue_of(selector.channel)];
-            let mut unread = queue.unexpected.range(passed..);
-            let Some(skipped) = unread.position(|(header, _)| selector.takes(header)) else {
-                return queue.posted.push_back(posted);
+    pub fn receive(&mut self, router: &mut Router, mut posted: Posted) {
+        loop {
+            let (selector, queues) = (
+                posted.selector,
+                &mut self.queues[queues_of(posted.selector.channel)],
+            );
+            let Some((found, header)) = queues.unexpected.find(&selector) else {
+                self.serial += 1;
+                posted.handle.set_id(self.serial);
+                return queues.posted.insert(self.serial, selector, posted);
             };
-            passed += skipped;
-            let header = queue.unexpected[passed].0;
-            let landing;
-            (landing, rest) = posted.take(header);
-            let Some(landing) = landing else { return };
-            match queue
-                .unexpected
-                .remove(passed)
-                .expect("it was just found")
-                .1
-            {
-                Body::Offer(offer) => self.deliver(wires, header, Body::Offer(offer), landing),
+            let (Some(landing), rest) = posted.take(header) else {
+                return;
+            };
+            match queues.unexpected.remove(found) {
+                Body::WithSender(request) => {
+                    self.deliver(router, header, Body::WithSender(request), landing)
+                }
                 Body::Bytes(bytes) => {
-                    self.deliver(wires, header, Body::Bytes(&bytes), landing);
+                    self.deliver(router, header, Body::Bytes(&bytes), landing);
                     if self.spare.len() < 16 {
                         self.spare.push(bytes);
                     }
                 }
             }
+            let Some(rest) = rest else { return };
+            posted = rest;
         }
     }
 
-    pub(crate) fn detach(&mut self, request: &Request) -> bool {
-        self.rendezvous.detach(self.topology, request)
+    /// The message that a receive would take now.
+    pub fn probe(&mut self, selector: Selector) -> Option<Header> {
+        let unexpected = &mut self.queues[queues_of(selector.channel)].unexpected;
+        unexpected.find(&selector).map(|(_, header)| header)
     }
 
-    pub(crate) fn probe(&self, selector: Selector) -> Option<Header> {
-        let unexpected = &self.queues[queue_of(selector.channel)].unexpected;
-        unexpected
-            .iter()
-            .map(|&(header, _)| header)
-            .find(|header| selector.takes(header))
-    }
-
-    pub(crate) fn cancel(&mut self, channel: Channel, request: &Request) {
-        let posted = &mut self.queues[queue_of(channel)].posted;
-        let position = posted
-            .iter()
-            .position(|posted| std::ptr::eq(posted.handle.request, request));
-        if let Some(posted) = position.and_then(|position| posted.remove(position)) {
-            posted.handle.saying(Outcome::Cancelled).give();
+    /// Removes the message that a receive would take now, on a channel whose messages are all eager
+    /// and need no credit.
+    pub fn take_eager(&mut self, selector: Selector) -> Option<(Header, Vec<u8>)> {
+        let unexpected = &mut self.queues[queues_of(selector.channel)].unexpected;
+        let (found, header) = unexpected.find(&selector)?;
+        match unexpected.remove(found) {
+            Body::Bytes(bytes) => Some((header, bytes)),
+            Body::WithSender(_) => None,
         }
     }
 
-    /// Acts on a note from another matcher.
-    pub fn read(&mut self, wires: &mut Wires, source: Pe, words: &[u64]) {
-        if self.try_read(wires, source, words).is_none() {
+    /// Ends a receive as cancelled, unless a message has matched it.
+    pub fn cancel(&mut self, channel: Channel, request: &Request) {
+        if let Some(posted) = self.queues[queues_of(channel)].posted.remove(request.id()) {
+            posted.handle.with_outcome(Outcome::Cancelled).complete();
+        }
+    }
+
+    /// Acts on a control message from another PE.
+    pub fn read(&mut self, router: &mut Router, source: Pe, words: &[u64]) {
+        if self.try_read(router, source, words).is_none() {
             job::fatal(format_args!(
                 "{} sent a malformed message",
-                wires.topology.name(source)
+                router.topology.name(source)
             ));
         }
     }
 
-    fn try_read(&mut self, wires: &mut Wires, source: Pe, words: &[u64]) -> Option<()> {
-        let (note, bytes) = Control::decode(words)?;
-        let partner = &mut self.partners[source.index()];
-        match note {
-            Control::Eager { envelope, len } => self.arrive(
-                wires,
-                Header {
-                    source,
-                    envelope,
-                    len,
-                },
-                Body::Bytes(bytes),
-            ),
-            Control::Offer {
+    fn try_read(&mut self, router: &mut Router, source: Pe, words: &[u64]) -> Option<()> {
+        let (control, bytes) = Control::decode(words)?;
+        let (header, rendezvous) = (
+            |envelope, len| Header {
+                source,
                 envelope,
                 len,
-                offer,
-            } => {
-                self.arrive(
-                    wires,
-                    Header {
-                        source,
-                        envelope,
-                        len,
-                    },
-                    Body::Offer(offer),
-                );
+            },
+            &mut self.rendezvous,
+        );
+        match control {
+            Control::Eager { envelope, len } => {
+                self.arrive(router, header(envelope, len), Body::Bytes(bytes))
             }
-            Control::Pull {
-                send,
-                receive,
-                start,
+            Control::RequestToSend {
+                envelope,
                 len,
-                via,
+                request,
             } => {
-                self.rendezvous.serve(
-                    wires,
-                    source,
-                    [send, receive],
-                    start..start.checked_add(len)?,
-                    via,
-                )?;
+                self.arrive(router, header(envelope, len), Body::WithSender(request));
             }
-            Control::Filled {
-                receive,
-                start,
-                len,
-                via,
-            } => self.rendezvous.filled(wires, receive, start, len, via)?,
-            Control::Share {
+            Control::ClearToSend { send, part } => {
+                rendezvous.on_clear_to_send(router, source, send, part)?
+            }
+            Control::PartCopied(part) => rendezvous.on_part_copied(router, part)?,
+            Control::CopyHalf {
                 send,
                 receive,
                 into,
-            } => self
-                .rendezvous
-                .share(wires, source, [send, receive], into)?,
-            Control::Shared { receive, done } => self.rendezvous.shared(wires, receive, done)?,
-            Control::Door(door) => self.rendezvous.meet(source, door),
-            Control::Taken { send } => self.rendezvous.taken(self.topology, send)?,
-            Control::Credit(bytes) => {
-                partner.spent = partner.spent.checked_sub(bytes.try_into().ok()?)?
+            } => rendezvous.on_copy_half(router, source, [send, receive], into)?,
+            Control::HalfCopied { receive, done } => {
+                rendezvous.on_half_copied(router, receive, done)?
             }
-            Control::Finished => partner.finished = true,
-            Control::Watch => match &mut self.watchers {
-                Some(watchers) => watchers.push(source),
-                None => Control::Finished.send(wires, source, None),
-            },
+            Control::Introduction(proof) => rendezvous.on_introduction(source, proof),
+            Control::Finish { send } => rendezvous.on_finish(send)?,
+            Control::Credit(bytes) => self.credit.regain(source, bytes)?,
         }
         Some(())
     }
 
-    fn arrive(&mut self, wires: &mut Wires, header: Header, body: Body<&[u8]>) {
-        let queue = &mut self.queues[queue_of(header.envelope.channel)];
-        while let Some(position) = queue
-            .posted
-            .iter()
-            .position(|posted| posted.selector.takes(&header))
-        {
-            let posted = queue.posted.remove(position).expect("it was just found");
+    fn arrive(&mut self, router: &mut Router, header: Header, body: Body<&[u8]>) {
+        let queues = &mut self.queues[queues_of(header.envelope.channel)];
+        while let Some((serial, posted)) = queues.posted.take(&header) {
             let (landing, rest) = posted.take(header);
             if let Some(rest) = rest {
-                queue.posted.insert(position, rest);
+                queues.posted.insert(serial, rest.selector, rest);
             }
             if let Some(landing) = landing {
-                return self.deliver(wires, header, body, landing);
+                return self.deliver(router, header, body, landing);
             }
         }
         let kept = match body {
-            Body::Offer(offer) => Body::Offer(offer),
+            Body::WithSender(request) => Body::WithSender(request),
             Body::Bytes(bytes) => {
                 let mut copy = self.spare.pop().unwrap_or_default();
                 bytes.clone_into(&mut copy);
                 // A flood of tiny messages must not sit in buffers that once held long ones.
-                copy.shrink_to(2 * bytes.len() + remote::SMALL);
+                copy.shrink_to(2 * bytes.len() + 256);
                 Body::Bytes(copy)
             }
         };
-        queue.unexpected.push_back((header, kept));
+        self.serial += 1;
+        queues.unexpected.push(self.serial, header, kept);
     }
 
-    fn deliver(&mut self, wires: &mut Wires, header: Header, body: Body<&[u8]>, landing: Landing) {
-        let (to, handle) = landing;
-        let bytes = match body {
-            Body::Offer(offer) => {
-                // SAFETY: `receive`'s caller lent the buffer until the handle is given.
-                return unsafe { self.rendezvous.accept(wires, header, offer, to, handle) };
+    fn deliver(
+        &mut self,
+        router: &mut Router,
+        header: Header,
+        body: Body<&[u8]>,
+        (to, handle): Landing,
+    ) {
+        match body {
+            Body::WithSender(request) => {
+                self.rendezvous
+                    .accept(router, header.source, request, to, handle)
             }
-            Body::Bytes(bytes) => bytes,
-        };
-        // SAFETY: as above.
-        unsafe { raw::copy(bytes.as_ptr(), to, bytes.len()) };
-        handle.give();
-        if header.envelope.channel.needs_credit() {
-            self.repay(wires, header.source, header.len);
-        }
-    }
-
-    /// The network is ready for part of a receive.
-    pub fn pull(&mut self, wires: &mut Wires, receive: u64, start: usize, len: usize, tag: u64) {
-        self.rendezvous.pull(wires, receive, start, len, tag);
-    }
-
-    /// The network has sent or received part of a message.
-    pub fn moved(&mut self, id: u64, len: usize) {
-        self.rendezvous.moved(self.topology, id, len);
-    }
-
-    pub(crate) fn has_finished(&mut self, wires: &mut Wires, pe: Pe) -> bool {
-        let partner = &mut self.partners[pe.index()];
-        if !std::mem::replace(&mut partner.watched, true) {
-            Control::Watch.send(wires, pe, None);
-        }
-        partner.finished
-    }
-
-    pub fn announce_finish(&mut self, wires: &mut Wires) {
-        for pe in self.watchers.take().into_iter().flatten() {
-            Control::Finished.send(wires, pe, None);
+            Body::Bytes(bytes) => {
+                to.copy_from(bytes);
+                handle.complete();
+                if header.envelope.channel.needs_credit() {
+                    self.credit.repay(router, header.source, header.len);
+                }
+            }
         }
     }
 }

@@ -1,209 +1,123 @@
-//! Word that a PE is in the C interface's finalisation, after which it may start again.
+//! The one protocol by which a PE says that it has finished.
 //!
-//! Finalisations are barriers, so all PEs number them alike. A *farewell* carries that number, and
-//! counts only at a PE that has yet to enter the same one: its sender cannot go on before then. So
-//! none has to be withdrawn. It also lists the locks that its sender holds.
+//! Finalisations are barriers, so all PEs number them alike. A *finalize notice* carries that
+//! number, and counts only at a PE that has yet to enter the same one: its sender cannot go on
+//! before then. So none has to be withdrawn when a C program initialises again. A notice follows
+//! all that its sender has sent, and lists the tokens of the locks that it holds.
 //!
 //! **Cost.** A wait that has become suspect subscribes to the PEs that it depends on, and a
-//! finalisation that has become suspect writes to its subscribers, or to all if it holds a lock.
-//! Short waits send nothing.
+//! finalisation that has become suspect notifies its subscribers, or all if it holds a lock. Short
+//! waits send nothing.
 
-use super::{On, Wait, watchdog};
-use crate::heap::Offset;
 use crate::job::Pe;
-use crate::transport::tagged::{Channel, Envelope, Header, Request, Selector};
-use crate::transport::{Peer, Transport};
+use crate::lock::Lock;
+use crate::transport::base::peer::Peer;
+use crate::transport::progress::transport::Transport;
+use crate::transport::tagged::{Channel, Envelope};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock};
 
 const SUBSCRIPTION: u64 = 0;
-const FAREWELL: u64 = 1;
-const SLOTS: usize = 16;
+const NOTICE: u64 = 1;
 
-/// The locks that this PE holds, or zeros. One that finds its slot in use displaces the other,
-/// whose waiters are then not told.
-static HELD: [AtomicU64; SLOTS] = [const { AtomicU64::new(0) }; SLOTS];
-
-/// Set if the C interface is in use.
-static BOOK: OnceLock<Mutex<Book>> = OnceLock::new();
-
-/// A lock's offset and home, in one word that is not 0.
-#[derive(Clone, Copy)]
-pub(crate) struct LockId(u64);
-
-impl LockId {
-    /// An offset has 48 bits, of which alignment fixes three.
-    const OFFSET_BITS: u32 = 45;
-
-    #[inline]
-    pub fn new(home: Pe, offset: Offset) -> Self {
-        Self(((u64::from(home.0) + 1) << Self::OFFSET_BITS) | (offset.0 as u64 / 8))
-    }
-}
-
-#[cfg(feature = "bridge")]
-impl LockId {
-    #[inline]
-    fn slot(self) -> &'static AtomicU64 {
-        &HELD[(self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize]
-    }
-
-    /// Notes that this PE has taken the lock.
-    #[inline]
-    pub fn hold(self) {
-        self.slot().store(self.0, Relaxed);
-    }
-
-    /// Notes that this PE is about to release it.
-    #[inline]
-    pub fn let_go(self) {
-        if self.slot().load(Relaxed) == self.0 {
-            self.slot().store(0, Relaxed);
-        }
-    }
-
-    /// Forgets the locks in memory that is being freed, where others may come to lie.
-    pub fn forget_within(start: Offset, len: usize) {
-        for slot in &HELD {
-            let offset = (slot.load(Relaxed) % (1 << Self::OFFSET_BITS)) as usize * 8;
-            if (start.0..start.0 + len).contains(&offset) {
-                slot.store(0, Relaxed);
-            }
-        }
-    }
-}
-
-/// Starts to send and heed farewells. Every PE does so, or none.
-#[cfg(feature = "bridge")]
-pub(crate) fn enable() {
-    BOOK.get_or_init(Mutex::default);
-}
-
-pub(crate) fn is_enabled() -> bool {
-    BOOK.get().is_some()
-}
-
-/// Runs the barrier of a finalisation, once this PE's operations are complete. Only the last of
-/// nested ones is announced, since other threads may work on during the rest.
-#[cfg(feature = "bridge")]
-pub(crate) fn during(is_last: bool, barrier: impl FnOnce()) {
-    with_book(|book| book.inside = Some(is_last));
-    barrier();
-    with_book(|book| {
-        book.passed += 1;
-        book.inside = None;
-        book.told.clear();
-        book.farewells.clear();
-    });
-}
-
-/// Reads subscriptions and farewells, and sends the farewells that are due.
-pub(crate) fn attend(transport: &Transport) {
-    with_book(|book| {
-        book.read(transport);
-        if book.inside == Some(true) || transport.finishing.load(Relaxed) {
-            // Whoever waits for a lock does not know whom to subscribe to.
-            let holds_a_lock = HELD.iter().any(|slot| slot.load(Relaxed) != 0);
-            let due: Vec<Pe> = match holds_a_lock {
-                true => transport.topology.peers.iter().map(Peer::pe).collect(),
-                false => book.subscribers.clone(),
-            };
-            for pe in due {
-                if pe != transport.topology.me && book.told.insert(pe) {
-                    book.send(transport, pe, FAREWELL);
-                }
-            }
-        }
-    });
-}
-
-/// Whether `pe` is known to wait for this PE to finalise, in which case all that it sent has
-/// arrived. The first call subscribes to it.
-pub(crate) fn has_come_from(transport: &Transport, pe: Pe) -> bool {
-    with_book(|book| {
-        if book.subscribed.insert(pe) {
-            book.send(transport, pe, SUBSCRIPTION);
-        }
-        book.inside.is_none() && book.farewells.contains_key(&pe)
-    })
-    .unwrap_or(false)
-}
-
-/// The PE that is known to have finished while it holds `lock`.
-pub(crate) fn holder_of(lock: LockId) -> Option<Pe> {
-    with_book(|book| {
-        let mut farewells = book.farewells.iter().filter(|_| book.inside.is_none());
-        farewells.find_map(|(&pe, held)| held.contains(&lock.0).then_some(pe))
-    })?
-}
-
-fn with_book<R>(work: impl FnOnce(&mut Book) -> R) -> Option<R> {
-    BOOK.get().map(|book| work(&mut book.lock().unwrap()))
-}
-
-#[derive(Default)]
-struct Book {
+struct Tracker {
     /// The finalisations that this PE has come out of, which is the number of the next.
     passed: u64,
-    /// While this PE is in one, whether it is the last.
-    inside: Option<bool>,
+    is_inside: bool,
+    /// While this PE is in one that it announces, the tokens that it holds.
+    announcing: Option<Vec<u64>>,
     subscribed: BTreeSet<Pe>,
     subscribers: Vec<Pe>,
-    /// The PEs that have been sent this finalisation's farewell.
-    told: BTreeSet<Pe>,
-    /// The PEs that are in the next finalisation, and their locks.
-    farewells: BTreeMap<Pe, [u64; SLOTS]>,
-    /// A neighbour's inbox may be full, and nothing here waits for its program.
-    #[allow(clippy::vec_box, reason = "a pending request must not move")]
-    sending: Vec<Box<(Request, [u64; SLOTS])>>,
+    /// The PEs that have been sent this finalisation's notice.
+    notified: BTreeSet<Pe>,
+    /// Each PE's latest notice: its number and its tokens.
+    notices: BTreeMap<Pe, (u64, Vec<u64>)>,
 }
 
-impl Book {
-    fn send(&mut self, transport: &Transport, to: Pe, tag: u64) {
-        self.sending.retain(|send| send.0.outcome().is_none());
-        let held = HELD.each_ref().map(|slot| slot.load(Relaxed));
-        self.sending.push(Box::new((Request::default(), held)));
-        let (request, held) = &**self.sending.last().expect("it was just added");
-        let envelope = Envelope {
-            channel: Channel::FAREWELL,
-            tag,
-            data: self.passed,
-        };
-        // SAFETY: the request is fresh, and its box is kept until it has an outcome.
-        unsafe { transport.send(to, envelope, bytemuck::bytes_of(held), request) };
-    }
+static TRACKER: Lock<Tracker> = Lock::new(Tracker {
+    passed: 0,
+    is_inside: false,
+    announcing: None,
+    subscribed: BTreeSet::new(),
+    subscribers: Vec::new(),
+    notified: BTreeSet::new(),
+    notices: BTreeMap::new(),
+});
 
-    fn read(&mut self, transport: &Transport) {
-        let any = Selector {
-            channel: Channel::FAREWELL,
-            source: None,
-            tag: 0,
-            ignore: !0,
-        };
-        while let Some(Header {
-            source, envelope, ..
-        }) = transport.probe(any)
-        {
-            // A PE may be in the next finalisation before this one has come out of its own.
-            if envelope.tag == FAREWELL && envelope.data > self.passed {
-                return;
-            }
-            let (request, mut held) = (Request::default(), [0; SLOTS]);
-            let selector = Selector {
-                source: Some(source),
-                ..any
-            };
-            // SAFETY: the request is fresh, and it and the buffer outlive the wait.
-            unsafe { transport.receive(selector, bytemuck::bytes_of_mut(&mut held), &request) };
-            let wait = Wait::new(On::Network, &String::new);
-            watchdog::aside(|| super::until(wait, || request.outcome().is_some()));
-            if envelope.tag == SUBSCRIPTION {
-                self.subscribers.push(source);
-            } else if envelope.data == self.passed {
-                self.farewells.insert(source, held);
-            }
+/// Runs the barrier of a finalisation, once this PE's operations are complete. `held` lists the
+/// tokens of its locks. It is `None` for a nested finalisation, which is not announced, since other
+/// threads may work on.
+pub(crate) fn during(held: Option<Vec<u64>>, barrier: impl FnOnce()) {
+    let mut tracker = TRACKER.lock();
+    (tracker.is_inside, tracker.announcing) = (true, held);
+    drop(tracker);
+    barrier();
+    let mut tracker = TRACKER.lock();
+    (tracker.is_inside, tracker.announcing) = (false, None);
+    tracker.passed += 1;
+    tracker.notified.clear();
+}
+
+/// Whether this PE is in a finalisation, where it is no fault that others are too.
+pub(super) fn is_inside() -> bool {
+    TRACKER.lock().is_inside
+}
+
+/// Reads subscriptions and notices, and sends the notices that are due.
+pub(super) fn attend(transport: &Transport) {
+    let tracker = &mut *TRACKER.lock();
+    while let Some((header, bytes)) = transport.take_notification(Channel::FINALIZE) {
+        if header.envelope.tag == SUBSCRIPTION {
+            tracker.subscribers.push(header.source);
+        } else {
+            let notice = (header.envelope.data, bytemuck::pod_collect_to_vec(&bytes));
+            tracker.notices.insert(header.source, notice);
         }
     }
+    let Some(held) = &tracker.announcing else {
+        return;
+    };
+    // Whoever waits for a lock does not know whom to subscribe to.
+    let everybody = transport
+        .topology
+        .peers
+        .iter()
+        .filter(|_| !held.is_empty())
+        .map(Peer::pe);
+    for pe in everybody.chain(tracker.subscribers.iter().copied()) {
+        if pe != transport.topology.me && tracker.notified.insert(pe) {
+            transport.notify(
+                pe,
+                envelope(NOTICE, tracker.passed),
+                bytemuck::cast_slice(held),
+            );
+        }
+    }
+}
+
+fn envelope(tag: u64, data: u64) -> Envelope {
+    Envelope {
+        channel: Channel::FINALIZE,
+        tag,
+        data,
+    }
+}
+
+/// Whether `pe` is known to wait for this PE to finalise. The first call subscribes to it.
+pub(super) fn has_finished(transport: &Transport, pe: Pe) -> bool {
+    let mut tracker = TRACKER.lock();
+    if tracker.subscribed.insert(pe) {
+        transport.notify(pe, envelope(SUBSCRIPTION, 0), &[]);
+    }
+    (tracker.notices.get(&pe)).is_some_and(|&(number, _)| number >= tracker.passed)
+}
+
+/// The PE that is known to have finished while it holds the lock with this token.
+pub(super) fn holder_of(token: u64) -> Option<Pe> {
+    let tracker = TRACKER.lock();
+    let holds =
+        |(number, held): &(u64, Vec<u64>)| *number >= tracker.passed && held.contains(&token);
+    tracker
+        .notices
+        .iter()
+        .find_map(|(&pe, notice)| holds(notice).then_some(pe))
 }

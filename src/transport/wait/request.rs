@@ -1,6 +1,7 @@
 //! The wait for one send or receive.
 
-use super::{On, Wait, until};
+use super::backoff::until;
+use super::on::{On, Wait};
 use crate::transport::tagged::{Outcome, Request};
 
 /// Returns how the request ended. Until it is matched, the wait depends on the programs that `on`

@@ -1,20 +1,20 @@
 //! Watches a wait that goes on: reports it when asked, and ends the job if it cannot end.
 
-use super::{On, Wait, finalize};
+use super::finalize::{self, has_finished};
+use super::on::{On, Wait};
 use crate::job::{self, Pe};
-use crate::transport::{Peer, Transport};
+use crate::sys;
+use crate::transport::base::peer::Peer;
+use crate::transport::base::stage::Stage;
+use crate::transport::progress::thread;
+use crate::transport::progress::transport::Transport;
 use std::cell::Cell;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// When a wait starts to ask whether those that it depends on have finished or died.
 const SUSPECT_AFTER: Duration = Duration::from_millis(200);
 /// The time that a launcher gets to end the job itself, since it knows why a PE died.
 const LAUNCHERS_TURN: Duration = Duration::from_secs(1);
-
-/// Raised by `SIGUSR1`: each wait that sees a new value reports itself.
-static REPORTS_ASKED: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
     /// Describing a wait may need the network, and those waits must not describe themselves.
@@ -30,7 +30,7 @@ enum Deserter {
     Every(&'static str),
 }
 
-pub(crate) struct Watch {
+pub(super) struct Watchdog {
     reports_seen: u32,
     /// Of several PEs that could end the wait, those before this position have finished.
     finished_below: usize,
@@ -42,10 +42,10 @@ pub(crate) struct Watch {
     missing_since: Option<Duration>,
 }
 
-impl Watch {
+impl Watchdog {
     #[inline]
     pub fn new() -> Self {
-        let reports_seen = REPORTS_ASKED.load(Relaxed);
+        let reports_seen = job::reports_asked();
         Self {
             reports_seen,
             finished_below: 0,
@@ -58,7 +58,8 @@ impl Watch {
     /// The caller tests its condition between two calls.
     pub fn check(&mut self, transport: &Transport, wait: &Wait, waited: Duration) {
         let describe = || aside(wait.describe);
-        if transport.is_closed() {
+        if transport.stage.has_reached(Stage::Closed) {
+            transport.give_way_to_exit();
             job::fatal(format_args!(
                 "symheap was finalised during the wait for {}",
                 describe()
@@ -74,9 +75,10 @@ impl Watch {
                 Deserter::Holder(pe) => format!("{pe}, which holds the lock,"),
                 Deserter::Every(kind) => format!("every other {kind}"),
             };
-            let how = match finalize::is_enabled() {
-                true => " (by shmem_finalize or exit)",
-                false => "",
+            let how = match topology.segment.layout.globals.is_empty() {
+                true => "",
+                // Only a C program has symmetric variables.
+                false => " (by shmem_finalize or exit)",
             };
             job::fatal(format_args!(
                 "{who} has finished{how}, so this wait cannot end: {}",
@@ -97,7 +99,7 @@ impl Watch {
             .settings
             .timeout
             .is_some_and(|limit| waited > limit);
-        let asked = REPORTS_ASKED.load(Relaxed);
+        let asked = job::reports_asked();
         if std::mem::replace(&mut self.reports_seen, asked) != asked || timed_out {
             job::report(format_args!(
                 "has waited {:.1} s for {}",
@@ -108,14 +110,13 @@ impl Watch {
         if timed_out {
             // The other PEs' reports are due at about the same time, and may need this one's help.
             let end = Instant::now() + Duration::from_secs(1);
-            aside(|| {
-                super::until(Wait::new(On::Network, &String::new), || {
-                    Instant::now() > end
-                })
-            });
+            while Instant::now() < end {
+                transport.poll();
+                std::thread::sleep(Duration::from_millis(1));
+            }
             job::fatal("ending the job, as SYMHEAP_TIMEOUT has passed");
         }
-        if waited > SUSPECT_AFTER {
+        if waited > SUSPECT_AFTER && !transport.is_closed() {
             finalize::attend(transport);
             self.deserted = self.deserter(transport, wait.on);
             self.look_for_a_neighbour(transport, waited);
@@ -123,7 +124,7 @@ impl Watch {
     }
 
     fn deserter(&mut self, transport: &Transport, on: On) -> Option<Deserter> {
-        if transport.finishing.load(Relaxed) {
+        if finalize::is_inside() {
             return None;
         }
         let world = || transport.topology.peers.iter().map(Peer::pe);
@@ -154,8 +155,10 @@ impl Watch {
         let rest = pes.clone().skip(self.finished_below);
         self.finished_below += rest.take_while(done).count();
         // Of this thread's own operations on its PE, only messages may still be under way.
-        let has_notes = transport.inbox.has_mail() || transport.backlog.load(Relaxed);
-        if pes.clone().nth(self.finished_below).is_some() || has_notes || !is_only_thread() {
+        if pes.clone().nth(self.finished_below).is_some()
+            || transport.has_same_host_work()
+            || !is_only_thread()
+        {
             return None;
         }
         let mut others = pes.filter(|&pe| pe != me);
@@ -175,20 +178,14 @@ impl Watch {
         let (pe, process) = later
             .filter_map(|peer| Some((peer.pe(), peer.process()?)))
             .next()
-            .expect("this PE is near");
+            .expect("this PE is on its own host");
         self.checked = pe.0;
-        // SAFETY: signal 0 only asks whether the process exists.
-        let missing = unsafe { libc::kill(process as libc::pid_t, 0) } != 0;
-        self.missing_since = missing.then_some(waited);
+        self.missing_since = (!sys::process::exists(process)).then_some(waited);
     }
 }
 
-fn has_finished(transport: &Transport, pe: Pe) -> bool {
-    transport.has_finished(pe) || finalize::has_come_from(transport, pe)
-}
-
 /// Runs `body` with its waits unwatched.
-pub(crate) fn aside<R>(body: impl FnOnce() -> R) -> R {
+fn aside<R>(body: impl FnOnce() -> R) -> R {
     let before = REPORTING.replace(true);
     let result = body();
     REPORTING.set(before);
@@ -196,23 +193,5 @@ pub(crate) fn aside<R>(body: impl FnOnce() -> R) -> R {
 }
 
 fn is_only_thread() -> bool {
-    let ours = 1 + usize::from(crate::transport::progress::thread::is_running());
-    std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() <= ours)
-}
-
-/// Takes `SIGUSR1`, unless the program has a use for it.
-pub(crate) fn listen_for_report_signal() {
-    extern "C" fn ask(_: libc::c_int) {
-        REPORTS_ASKED.fetch_add(1, Relaxed);
-    }
-    // SAFETY: zeros are a valid `sigaction`, and the handler only touches an atomic.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGUSR1, std::ptr::null(), &mut action);
-        if action.sa_sigaction == libc::SIG_DFL {
-            action.sa_sigaction = ask as extern "C" fn(libc::c_int) as usize;
-            action.sa_flags = libc::SA_RESTART;
-            libc::sigaction(libc::SIGUSR1, &action, std::ptr::null_mut());
-        }
-    }
+    sys::thread::count().is_some_and(|threads| threads <= 1 + usize::from(thread::is_running()))
 }

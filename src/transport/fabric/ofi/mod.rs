@@ -1,7 +1,14 @@
-//! libfabric.
+//! The endpoint interface on libfabric's reliable datagram endpoints.
 
-pub(crate) mod object;
-pub(crate) mod provider;
-pub(crate) mod rail;
+mod atomic;
+mod connect;
+mod fabric;
+mod object;
+mod provider;
+mod rail;
+mod registration;
+#[cfg(test)]
+pub(crate) mod tests;
 
+pub(crate) use fabric::Fabric;
 pub(crate) use provider::{Provider, describe};

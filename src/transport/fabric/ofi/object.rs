@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 use symheap_libfabric_sys as fi;
 
-pub(crate) fn library() -> Result<&'static fi::Library> {
+pub(super) fn library() -> Result<&'static fi::Library> {
     fi::load().map_err(|why| {
         error!(
             Fabric,
@@ -18,7 +18,7 @@ pub(crate) fn library() -> Result<&'static fi::Library> {
 
 /// # Safety
 /// `text` is null or a C string.
-pub(crate) unsafe fn string(text: *const c_char) -> String {
+pub(super) unsafe fn string(text: *const c_char) -> String {
     if text.is_null() {
         return String::new();
     }
@@ -29,7 +29,7 @@ pub(crate) unsafe fn string(text: *const c_char) -> String {
 }
 
 /// The meaning of an error number of either sign.
-pub(crate) fn strerror(code: c_int) -> String {
+pub(super) fn strerror(code: c_int) -> String {
     // SAFETY: `fi_strerror` returns a static C string for any number.
     fi::load().map_or_else(
         |_| code.to_string(),
@@ -37,7 +37,7 @@ pub(crate) fn strerror(code: c_int) -> String {
     )
 }
 
-pub(crate) fn check(call: &str, code: c_int) -> Result<()> {
+pub(super) fn check(call: &str, code: c_int) -> Result<()> {
     if code < 0 {
         Err(error!(
             Fabric,
@@ -56,10 +56,10 @@ macro_rules! call {
         (*(*object).$table).$entry.expect("providers fill in their tables")(object.cast(), $($argument),*)
     }};
 }
-pub(crate) use call;
+pub(super) use call;
 
 /// An open object. `T` is one of libfabric's `fid_` structs, which all start with a `fid`.
-pub(crate) struct Object<T>(NonNull<T>);
+pub(super) struct Object<T>(NonNull<T>);
 
 impl<T> Object<T> {
     /// # Safety
@@ -102,10 +102,10 @@ impl<T> Drop for Object<T> {
 }
 
 /// A list of `fi_info`, whose attribute pointers libfabric has all filled in.
-pub(crate) struct Info(NonNull<fi::fi_info>);
+pub(super) struct Info(NonNull<fi::fi_info>);
 
 /// The first entry's attributes.
-pub(crate) struct Attributes<'a> {
+pub(super) struct Attributes<'a> {
     pub tx: &'a mut fi::fi_tx_attr,
     pub rx: &'a mut fi::fi_rx_attr,
     pub endpoint: &'a mut fi::fi_ep_attr,
@@ -179,14 +179,26 @@ impl Info {
         }
     }
 
+    fn entry(&self) -> (&fi::fi_info, &fi::fi_fabric_attr, &fi::fi_domain_attr) {
+        // SAFETY: the entry owns these blocks.
+        unsafe {
+            let info = self.0.as_ref();
+            (info, &*info.fabric_attr, &*info.domain_attr)
+        }
+    }
+
     pub fn provider(&self) -> String {
         // SAFETY: the name is null or a C string that the entry owns.
-        unsafe { string((*self.0.as_ref().fabric_attr).prov_name) }
+        unsafe { string(self.entry().1.prov_name) }
     }
 
     pub fn domain(&self) -> String {
         // SAFETY: as above.
-        unsafe { string((*self.0.as_ref().domain_attr).name) }
+        unsafe { string(self.entry().2.name) }
+    }
+
+    pub fn is_ipv6(&self) -> bool {
+        self.entry().0.addr_format == fi::FI_SOCKADDR_IN6
     }
 }
 

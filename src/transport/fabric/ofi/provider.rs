@@ -3,6 +3,7 @@
 use super::object::{Info, library};
 use crate::config::Settings;
 use crate::error::{Result, error};
+use crate::transport::fabric::endpoint::SMALLEST_MESSAGE_LIMIT;
 use std::ffi::CString;
 use symheap_libfabric_sys as fi;
 
@@ -24,7 +25,7 @@ const OVER_IP: [&str; 3] = ["net", "tcp", "sockets"];
 bitflags::bitflags! {
     /// What a provider demands or lacks.
     #[derive(Clone, Copy, Debug, PartialEq)]
-    pub(crate) struct Modes: u32 {
+    pub(super) struct Modes: u32 {
         /// Local buffers must be registered.
         const LOCAL = fi::FI_MR_LOCAL;
         /// Keys may be longer than 64 bits, and must be mapped.
@@ -49,13 +50,13 @@ const MR_MODES: Modes = Modes::NO_DELIVERY.union(Modes::CONTEXT).complement();
 const MR_BASIC: i32 = 1;
 
 pub(crate) struct Provider {
-    pub(crate) name: String,
+    pub(super) name: String,
     /// One for each rail.
-    pub(crate) domains: Vec<Info>,
-    pub(crate) modes: Modes,
+    pub(super) domains: Vec<Info>,
+    pub(super) modes: Modes,
     /// The modes that the provider does not demand, and so may not implement the calls of.
-    pub(crate) forced: Modes,
-    pub(crate) max_message: usize,
+    pub(super) forced: Modes,
+    pub(super) max_message: usize,
 }
 
 /// What `name` offers that symheap can use, or what all providers do.
@@ -143,10 +144,7 @@ fn inventory(atomics: bool) -> Result<Vec<String>> {
 fn pick_domains(mut found: Vec<Info>, preferences: &[String], loopback: bool) -> Option<Vec<Info>> {
     let over_ip = OVER_IP.contains(&found.first()?.provider().split(';').next()?);
     // An interface's IPv6 address is often link-local, which other hosts cannot use as it stands.
-    found.sort_by_cached_key(|info| {
-        // SAFETY: the entry is valid.
-        over_ip && unsafe { (*info.as_ptr()).addr_format } == fi::FI_SOCKADDR_IN6
-    });
+    found.sort_by_cached_key(|info| over_ip && info.is_ipv6());
     if preferences.is_empty() {
         return Some(vec![
             found
@@ -265,8 +263,8 @@ impl Provider {
             // Each operation names its own completion; a default would make plain sends wait too.
             (offered.tx.op_flags, offered.rx.op_flags) = (0, 0);
         }
-        if max_message < crate::transport::net::protocol::SMALLEST_FRAME {
-            let least = crate::transport::net::protocol::SMALLEST_FRAME;
+        if max_message < SMALLEST_MESSAGE_LIMIT {
+            let least = SMALLEST_MESSAGE_LIMIT;
             return Err(error!(
                 Fabric,
                 "provider {name} has a max_msg_size of {max_message} bytes, and symheap needs {least}"

@@ -1,6 +1,7 @@
 //! What must hold for any words at all. The property tests and the fuzz target both call it.
 
-use super::{Target, execute};
+use super::execute::{Target, execute};
+use crate::heap::Region;
 
 pub(crate) const WRITABLE: usize = 512;
 pub(crate) const READABLE: usize = 768;
@@ -17,7 +18,7 @@ pub(crate) struct Effect {
     pub verdict: Result<(), &'static str>,
     pub memory: Vec<u8>,
     pub reply: Vec<u64>,
-    pub notes: Vec<Vec<u64>>,
+    pub controls: Vec<Vec<u64>>,
 }
 
 /// Applies a frame to a small target between two bands of `guard` bytes.
@@ -26,14 +27,14 @@ fn run_between(guard: u8, words: &[u64]) -> Effect {
     memory.0[GUARD..][..READABLE].fill(FILL);
     let before = memory.0;
     let target = Target {
-        base: memory.0.as_mut_ptr().wrapping_add(GUARD),
+        memory: Region::from(&mut memory.0[GUARD..][..READABLE]),
         writable: WRITABLE,
-        readable: READABLE,
         reply_limit: REPLY_LIMIT,
     };
-    let (mut reply, mut notes) = (Vec::new(), Vec::new());
-    // SAFETY: the target lies inside `memory`, to which no reference is live.
-    let verdict = unsafe { execute(words, &target, &mut reply, |note| notes.push(note.to_vec())) };
+    let (mut reply, mut controls) = (Vec::new(), Vec::new());
+    let verdict = execute(words, &target, &mut reply, |message| {
+        controls.push(message.to_vec())
+    });
     assert_eq!(memory.0[..GUARD], before[..GUARD]);
     assert_eq!(memory.0[GUARD + WRITABLE..], before[GUARD + WRITABLE..]);
     assert!(reply.len() <= REPLY_LIMIT);
@@ -41,7 +42,7 @@ fn run_between(guard: u8, words: &[u64]) -> Effect {
         verdict,
         memory: memory.0[GUARD..][..READABLE].into(),
         reply,
-        notes,
+        controls,
     }
 }
 

@@ -1,7 +1,10 @@
 //! Property tests of the decoder.
 
+use super::encode::*;
 use super::fuzz::{Effect, FILL, READABLE, WRITABLE, check_commands, run};
-use super::*;
+use crate::heap::Offset;
+use crate::heap::atomic::{Datatype, Op, Scalar, with_type};
+use crate::transport::base::batch::{Batch, Operands};
 use bytemuck::{bytes_of, cast_slice, pod_read_unaligned};
 use fastrand::Rng;
 
@@ -17,7 +20,7 @@ impl Sample {
             verdict: Ok(()),
             memory: vec![FILL; READABLE],
             reply: Vec::new(),
-            notes: Vec::new(),
+            controls: Vec::new(),
         };
         let words = Vec::new();
         let mut sample = Self { words, effect };
@@ -38,10 +41,10 @@ impl Sample {
                     push_slice(&mut effect.reply, &effect.memory[at..][..len]);
                 }
                 2 => {
-                    let note: Vec<_> = (0..len / 8).map(|_| rng.u64(..)).collect();
-                    words.push(Command::Note.at(Offset(note.len())));
-                    words.extend(&note);
-                    effect.notes.push(note);
+                    let message: Vec<_> = (0..len / 8).map(|_| rng.u64(..)).collect();
+                    words.push(Command::Control.at(Offset(message.len())));
+                    words.extend(&message);
+                    effect.controls.push(message);
                 }
                 // Floats are left to the damaged frames: a NaN's bits are not predictable.
                 _ => with_type!(Datatype::ALL[rng.usize(..8)], T => sample.add_atomics::<T>(rng)),
@@ -71,11 +74,8 @@ impl Sample {
         let part = first..rng.usize(first..=6);
         if part.len() == 1 {
             let at = Offset(array + size * batch.index(first));
-            self.words.push(atomic(at, batch.op, T::TYPE, fetches));
-            let arguments = [operand(first), compare];
-            for argument in &arguments[..1 + usize::from(batch.op.compares())] {
-                push_slice(&mut self.words, &[*argument]);
-            }
+            let command = Short::atomic(at, batch.op, [operand(first), compare], fetches);
+            self.words.extend(&*command);
         } else {
             push_batch(
                 &mut self.words,
@@ -140,7 +140,7 @@ fn random_bytes_stay_inside_their_target() {
 #[test]
 fn each_malformed_command_is_refused_with_its_reason_and_changes_nothing() {
     let at = |command: Command, offset| command.at(Offset(offset));
-    let sum = |offset| atomic(Offset(offset), Op::Sum, Datatype::U64, false);
+    let sum = |offset| Command::Atomic.typed(Offset(offset), Op::Sum, Datatype::U64, false);
     let batch = Command::Batch.typed(Offset(0), Op::Sum, Datatype::U64, false) | ONE_OPERAND;
     let whole = [at(Command::Get, 0), READABLE as u64];
     let cases: [(&[u64], &str); 12] = [
@@ -154,7 +154,7 @@ fn each_malformed_command_is_refused_with_its_reason_and_changes_nothing() {
         (&[at(Command::Get, READABLE - 1), 2], "outside"),
         (&[batch, 1 << 61, 0, 1], "outside"),
         (&[batch | INDEXED, 2, 0, 64 << 32, 1], "outside"),
-        (&[at(Command::Note, 2), 1], "truncated"),
+        (&[at(Command::Control, 2), 1], "truncated"),
         (&[whole, whole].concat(), "too long"),
     ];
     for (words, reason) in cases {

@@ -1,133 +1,106 @@
 //! Handles finished operations and the frames that other PEs send.
 
-use super::{Event, Protocol, activate};
-use crate::transport::Completion;
-use crate::transport::fabric::ofi::object::strerror;
+use super::state::Protocol;
+use crate::transport::fabric::endpoint::Endpoint;
 use crate::transport::net::command;
-use crate::transport::net::frame::{Flags, Header};
-use crate::transport::net::transfer::{Kind, Transfer};
-use std::ffi::c_int;
+use crate::transport::net::event::Event;
+use crate::transport::net::frame::{Flags, FrameHeader};
+use crate::transport::net::slots::{Done, Purpose};
+use std::time::Duration;
 
-impl Protocol {
-    /// Says whether anything had finished.
-    pub(crate) fn collect(&mut self) -> bool {
+impl<E: Endpoint> Protocol<E> {
+    /// Polls the endpoint, and says whether anything had finished.
+    pub(super) fn collect(&mut self) -> bool {
         // Not before now, so that a reply does not wait for its request's buffer to be posted again.
-        self.post_receives();
+        self.post_frame_buffers();
+        let polled = self.slots.endpoint.poll(&mut self.finished);
+        self.events.check(self.config.me, polled);
+        if self.finished.is_empty() {
+            return false;
+        }
         let mut finished = std::mem::take(&mut self.finished);
-        self.rails
-            .iter_mut()
-            .for_each(|rail| rail.poll(&mut finished));
-        let busy = !finished.is_empty();
         for entry in finished.drain(..) {
-            if let Some(slot) = self.slots.identify(&entry) {
-                self.finish(slot, entry.1);
+            match self.slots.finish(entry) {
+                Ok(Some(done)) => self.finish(&done),
+                Ok(None) => {}
+                Err((pe, cause)) => self.events.list.push(Event::Lost { pe, cause }),
             }
         }
         self.finished = finished;
-        busy
+        true
     }
 
-    fn finish(&mut self, slot: usize, result: Result<usize, c_int>) {
-        let Transfer {
-            kind,
-            pe,
-            local,
-            len,
-            done,
-            id,
-            ..
-        } = self.slots.get(slot).piece;
-        match (kind, result) {
-            (Kind::ReceiveFrame, Ok(got)) => {
-                // SAFETY: the provider has filled this much of the slot's aligned buffer, and is done.
-                self.receive(unsafe { std::slice::from_raw_parts(local.cast(), got.min(len) / 8) })
+    fn finish(&mut self, done: &Done) {
+        let Done { slot, pe, len, .. } = *done;
+        let event = match done.purpose {
+            // SAFETY: `receive` posts no buffer.
+            Purpose::ReceiveFrame => return self.receive(unsafe { self.slots.frame(done) }),
+            // A send finishes whether or not the PE is alive.
+            Purpose::SendFrame => return,
+            Purpose::Rma => None,
+            Purpose::Send(id) => Some(Event::Sent { id, len }),
+            Purpose::Receive(id) => Some(Event::Received { id, len }),
+        };
+        let link = self.links.to(pe);
+        link.silence = Duration::ZERO;
+        match event {
+            Some(event) => {
+                link.parts -= 1;
+                self.events.list.push(event);
             }
-            // A stranger's message that was too long, or a connection that broke halfway through one.
-            (Kind::ReceiveFrame, Err(_)) => {}
-            (_, Err(code)) => return self.fail(pe, strerror(code)),
-            (Kind::Receive, Ok(got)) if got != len => {
-                return self.fail(pe, "part of a message is missing");
-            }
-            (Kind::Write, _) if self.confirms => return self.unconfirmed.push(slot),
-            _ => {}
+            None => link.rma_finished(slot),
         }
-        self.slots.finish(slot);
-        match kind {
-            Kind::ReceiveFrame | Kind::SendFrame => return,
-            Kind::Send | Kind::Receive => {
-                self.link(pe).streams -= 1;
-                self.events.list.push(Event::Moved { id, len });
-            }
-            Kind::Write | Kind::Confirm | Kind::Read | Kind::Atomic(_) => {
-                self.link(pe).flights.retain(|&(flight, _)| flight != slot);
-                // SAFETY: the transfer's owner is waiting for these bytes.
-                unsafe { Completion::count_off(done, len) };
-            }
-        }
-        self.link(pe).silence = Default::default();
     }
 
     /// Applies a frame if it is its sender's next, and then those that had overtaken it.
     fn receive(&mut self, frame: &[u64]) {
-        let (secret, n_pes) = (self.secret, self.links.len());
-        let Some((header, body)) = Header::decode(frame, secret, n_pes) else {
+        let (secret, n_pes) = (self.config.secret, self.config.n_pes);
+        let Some((header, body)) = FrameHeader::decode(frame, secret, n_pes) else {
             return;
         };
-        let link = self.link(header.source);
-        link.silence = Default::default();
+        let link = self.links.to(header.source);
+        link.silence = Duration::ZERO;
         if header.number != link.applied + 1 {
             link.early.insert(header.number, frame.into());
             return;
         }
         self.apply(header, body);
         loop {
-            let link = self.link(header.source);
+            let link = self.links.to(header.source);
             let Some(frame) = link.early.remove(&(link.applied + 1)) else {
                 break;
             };
-            let (header, body) =
-                Header::decode(&frame, secret, n_pes).expect("it was decoded before");
+            let decoded = FrameHeader::decode(&frame, secret, n_pes);
+            let (header, body) = decoded.expect("it was decoded before");
             self.apply(header, body);
         }
     }
 
-    fn apply(&mut self, header: Header, body: &[u64]) {
-        if let Err(what) = self.try_apply(header, body) {
-            self.fail(header.source, format_args!("it sent {what}"));
-        }
+    fn apply(&mut self, header: FrameHeader, body: &[u64]) {
+        let applied = self.try_apply(header, body);
+        (self.events).check(
+            header.source,
+            applied.map_err(|what| format!("it sent {what}")),
+        );
     }
 
-    fn try_apply(&mut self, header: Header, body: &[u64]) -> Result<(), &'static str> {
-        let Header {
-            source,
-            flags,
-            number,
-            ack,
-        } = header;
-        let link = activate(&mut self.links, &mut self.active, source);
-        link.applied = number;
-        link.ack_owed |= flags.contains(Flags::ACK_NOW);
-        if flags.contains(Flags::REPLY) {
+    fn try_apply(&mut self, header: FrameHeader, body: &[u64]) -> Result<(), &'static str> {
+        let link = self.links.to(header.source);
+        link.applied = header.number;
+        link.ack_owed |= header.flags.contains(Flags::ACK_NOW);
+        if header.flags.contains(Flags::REPLY) {
             link.answer(body).ok_or("a reply to nothing")?;
         } else {
-            let (mut reply, events) = (self.spare.pop().unwrap_or_default(), &mut self.events);
-            let note = |words: &[u64]| {
-                let start = events.words.len();
-                events.words.extend_from_slice(words);
-                events.list.push(Event::Note {
-                    source,
-                    start,
-                    end: events.words.len(),
-                });
-            };
-            // SAFETY: the target is this PE's mapping.
-            unsafe { command::execute(body, &self.target, &mut reply, note)? };
+            let mut reply = self.spare.pop().unwrap_or_default();
+            let control = |message: &[u64]| self.events.push_control(header.source, message);
+            command::execute(body, &self.target, &mut reply, control)?;
             if reply.is_empty() {
                 self.spare.push(reply);
             } else {
-                link.replies.push_back((number, reply));
+                link.replies.push_back((header.number, reply));
             }
         }
-        link.acknowledge(ack).ok_or("an acknowledgement of nothing")
+        link.acknowledge(header.ack)
+            .ok_or("an acknowledgement of nothing")
     }
 }

@@ -1,0 +1,54 @@
+//! What start-up has learnt about the job: its PEs, their hosts and their memory.
+
+use super::doorbell::Doorbell;
+use super::peer::Peer;
+use super::segment::Segment;
+use crate::config::Settings;
+use crate::job::Pe;
+
+pub(crate) struct Topology {
+    pub me: Pe,
+    pub settings: Settings,
+    pub segment: Segment,
+    /// Every PE, by world rank.
+    pub peers: Box<[Peer]>,
+    /// The machine's name for each host, by [`Peer::host`].
+    pub host_names: Box<[String]>,
+    /// PEs outnumber this machine's cores, so spinning would only keep the awaited one from running.
+    pub oversubscribed: bool,
+    /// This PE's share of the machine's cores.
+    pub cores: usize,
+}
+
+impl Topology {
+    #[inline]
+    pub fn peer(&self, pe: Pe) -> &Peer {
+        &self.peers[pe.index()]
+    }
+
+    /// `PE 3 on host NAME`.
+    pub fn name(&self, pe: Pe) -> String {
+        format!("{pe} on host {}", self.host_names[self.peer(pe).host()])
+    }
+
+    /// The doorbell of a same-host PE.
+    pub fn doorbell(&self, pe: Pe) -> Option<Doorbell> {
+        let word = self.peer(pe).region(self.segment.layout.doorbell(), 4)?;
+        Some(Doorbell(word.futex_word()))
+    }
+
+    pub fn own_doorbell(&self) -> Doorbell {
+        self.doorbell(self.me).expect("a PE maps its own memory")
+    }
+
+    /// The PEs of the next host that this one checks for signs of life. Between them, the PEs of a
+    /// host watch all of the next one's.
+    pub fn watched(&self) -> Vec<Pe> {
+        let on = |host| self.peers.iter().filter(move |peer| peer.host() == host);
+        let here = self.peer(self.me).host();
+        let next = (here + 1) % self.host_names.len();
+        let position = on(here).take_while(|peer| peer.pe() != self.me).count();
+        let share = on(next).skip(position).step_by(on(here).count());
+        share.filter(|_| next != here).map(Peer::pe).collect()
+    }
+}

@@ -1,0 +1,160 @@
+//! A segment's registration on one rail, and every PE's key for it.
+
+use super::object::{Object, call, check};
+use super::provider::Modes;
+use crate::error::{Bytes, Result, error};
+use crate::heap::{Offset, Region, Source};
+use crate::job::Pe;
+use crate::transport::base::stats::{KEYS_LEARNT, REGISTRATIONS};
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+use symheap_libfabric_sys as fi;
+
+/// What another PE needs in order to reach a registration.
+#[derive(Clone)]
+pub(crate) struct RemoteKey {
+    /// The remote address of offset 0.
+    pub base: u64,
+    pub key: Vec<u8>,
+}
+
+pub(super) struct Registration {
+    pub region: Object<fi::fid_mr>,
+    memory: Region<'static>,
+    /// Remote addresses are virtual addresses, not offsets.
+    is_virtual: bool,
+    /// Keys are mapped from their raw form.
+    pub raw_keys: bool,
+    /// Each PE's base address and key, by world rank.
+    keys: Vec<(u64, u64)>,
+}
+
+impl Registration {
+    /// Registers `memory`, under `key` if the provider lets us choose.
+    pub fn new(
+        domain: &Object<fi::fid_domain>,
+        memory: Region<'static>,
+        modes: Modes,
+        key: u64,
+    ) -> Result<Self> {
+        let access = fi::FI_SEND
+            | fi::FI_RECV
+            | fi::FI_READ
+            | fi::FI_WRITE
+            | fi::FI_REMOTE_READ
+            | fi::FI_REMOTE_WRITE;
+        let (start, len) = (memory.as_ptr().cast(), memory.len());
+        REGISTRATIONS.fetch_add(1, Relaxed);
+        // SAFETY: the domain is open, the call stores a region, and the memory stays mapped.
+        let region = unsafe {
+            Object::open("fi_mr_reg", |out| {
+                call!(
+                    domain,
+                    mr.reg(start, len, access.into(), 0, key, 0, out, null_mut())
+                )
+            })
+        };
+        let region = region.map_err(|cause| {
+            let size = Bytes(len);
+            error!(
+                Fabric,
+                "cannot register {size}: {cause}; raise `ulimit -l` or lower SHMEM_SYMMETRIC_SIZE"
+            )
+        })?;
+        Ok(Self {
+            region,
+            memory,
+            is_virtual: modes.contains(Modes::VIRT_ADDR),
+            raw_keys: modes.contains(Modes::RAW),
+            keys: Vec::new(),
+        })
+    }
+
+    #[inline]
+    fn fields(&self) -> &fi::fid_mr {
+        // SAFETY: the region is open.
+        unsafe { &*self.region.as_ptr() }
+    }
+
+    #[inline]
+    pub fn covers(&self, local: Source) -> bool {
+        self.memory.position_of(local).is_some()
+    }
+
+    /// What to pass to the provider with these local bytes.
+    #[inline]
+    pub fn descriptor(&self, local: Source) -> *mut c_void {
+        match self.covers(local) {
+            true => self.fields().mem_desc,
+            false => null_mut(),
+        }
+    }
+
+    /// The remote address of an offset on a PE, and the key to it.
+    #[inline]
+    pub fn target(&self, pe: Pe, at: Offset) -> (u64, u64) {
+        let (base, key) = self.keys[pe.index()];
+        (base + at.0 as u64, key)
+    }
+
+    pub fn own_key(&self) -> Result<RemoteKey> {
+        if !self.raw_keys {
+            return Ok(RemoteKey {
+                base: self.memory.as_ptr().addr() as u64,
+                key: self.fields().key.to_le_bytes().into(),
+            });
+        }
+        let (mut base, mut key) = (0, vec![0; 256]);
+        let mut len = key.len();
+        let mut raw = fi::fi_mr_raw_attr {
+            flags: 0,
+            base_addr: &mut base,
+            raw_key: key.as_mut_ptr(),
+            key_size: &mut len,
+        };
+        // SAFETY: this command takes that struct, and the key has the room that it says.
+        check("fi_mr_raw_attr", unsafe {
+            (self.region).control(fi::FI_GET_RAW_MR, (&raw mut raw).cast())
+        })?;
+        key.truncate(len);
+        Ok(RemoteKey { base, key })
+    }
+
+    /// Learns the next PE's key, in the order of ranks.
+    pub fn add_key(
+        &mut self,
+        domain: &Object<fi::fid_domain>,
+        mut theirs: RemoteKey,
+    ) -> Result<()> {
+        let mut key = 0;
+        if self.raw_keys {
+            let mut map = fi::fi_mr_map_raw {
+                flags: 0,
+                base_addr: theirs.base,
+                raw_key: theirs.key.as_mut_ptr(),
+                key_size: theirs.key.len(),
+                key: &mut key,
+            };
+            // SAFETY: this command takes that struct.
+            check("fi_mr_map_raw", unsafe {
+                domain.control(fi::FI_MAP_RAW_MR, (&raw mut map).cast())
+            })?;
+        } else {
+            let bytes = theirs.key.try_into();
+            key = u64::from_le_bytes(bytes.map_err(|_| error!(Fabric, "its key is not 64 bits"))?);
+        }
+        KEYS_LEARNT.fetch_add(1, Relaxed);
+        let base = if self.is_virtual { theirs.base } else { 0 };
+        self.keys.push((base, key));
+        Ok(())
+    }
+
+    /// Forgets the other PEs' keys. A domain does not close while any are mapped.
+    pub fn unmap_keys(&mut self, domain: &Object<fi::fid_domain>) {
+        for (_, mut key) in self.keys.drain(..).filter(|_| self.raw_keys) {
+            // SAFETY: this command takes a key that was mapped.
+            unsafe { domain.control(fi::FI_UNMAP_KEY, (&raw mut key).cast()) };
+        }
+    }
+}

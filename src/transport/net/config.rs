@@ -1,0 +1,77 @@
+//! The sizes and limits that the protocol works with.
+
+use super::frame::HEADER_WORDS;
+use crate::job::Pe;
+use crate::transport::fabric::endpoint::Capabilities;
+use std::time::Duration;
+
+/// Gets up to this length are commands. Beyond it, RMA's saved copies pay for its waits.
+pub(crate) const LONGEST_COMMAND_GET: usize = 8 << 10;
+/// The most bytes in one of the NIC's atomic operations.
+pub(crate) const LONGEST_ATOMIC: usize = 1024;
+/// A piece must take far less time than a PE may be silent.
+const PIECE: usize = 8 << 20;
+/// Small enough that a transfer of a few of these keeps every rail busy.
+const STRIPE: usize = 256 << 10;
+/// The size of a buffer that stands in for memory which the endpoint cannot be given.
+const STAGE: usize = 256 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Config {
+    pub me: Pe,
+    pub n_pes: usize,
+    /// The job's random word, which every frame carries.
+    pub secret: u64,
+    /// The most words in a frame's body.
+    pub frame_words: usize,
+    /// The most frames of commands to one PE that may lack an acknowledgement.
+    pub window: usize,
+    /// Puts up to this length are commands.
+    pub longest_command_put: usize,
+    /// The most bytes in one RMA or tagged operation.
+    pub piece: usize,
+    /// The bytes of a slot's buffer, through which such an operation may have to pass.
+    pub stage: usize,
+    /// The slots for frames that come in, for those that go out, for RMA and tagged sends, and for
+    /// tagged receives.
+    pub slots: [usize; 4],
+    /// The bytes of queued work above which threads are made to wait.
+    pub queue_limit: usize,
+    /// How long a PE may be silent while something is expected of it.
+    pub peer_timeout: Duration,
+    /// The PEs that this one asks for signs of life, even when it has nothing to say.
+    pub watched: Vec<Pe>,
+}
+
+impl Config {
+    /// Sizes that suit an endpoint. It watches nobody.
+    pub fn new(
+        me: Pe,
+        n_pes: usize,
+        secret: u64,
+        endpoint: Capabilities,
+        nic_atomics: bool,
+    ) -> Self {
+        let frame = endpoint.eager_message / 8 * 8;
+        let piece = if endpoint.rails > 1 { STRIPE } else { PIECE };
+        let (pieces, stage) = match (endpoint.needs_registration, nic_atomics) {
+            (true, _) => (16, STAGE),
+            (false, true) => (64, 3 * LONGEST_ATOMIC),
+            (false, false) => (64, 0),
+        };
+        Self {
+            me,
+            n_pes,
+            secret,
+            frame_words: frame / 8 - HEADER_WORDS,
+            window: (1024 / n_pes).clamp(2, 16),
+            longest_command_put: LONGEST_COMMAND_GET.max(frame / 2),
+            piece: piece.min(endpoint.max_message),
+            stage,
+            slots: [32, 32, pieces, 16],
+            queue_limit: 4 << 20,
+            peer_timeout: Duration::MAX,
+            watched: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Notices PEs that have fallen silent, and finds out when this one can leave.
+
+use super::state::Protocol;
+use crate::transport::fabric::endpoint::Endpoint;
+use crate::transport::net::event::Event;
+use std::time::Duration;
+
+impl<E: Endpoint> Protocol<E> {
+    /// Lets `elapsed` pass, and reports each PE that has been silent for too long. It also pings
+    /// the watched PEs, so that one is missed though nobody addresses it.
+    pub fn pass_time(&mut self, elapsed: Duration) {
+        let limit = self.config.peer_timeout;
+        self.since_ping += elapsed;
+        if self.since_ping >= limit / 4 {
+            self.since_ping = Duration::ZERO;
+            (self.config.watched.iter()).for_each(|&pe| self.links.to(pe).ping = true);
+        }
+        self.links.each_active(|pe, link| {
+            link.silence = match link.is_expecting() {
+                true => link.silence + elapsed,
+                false => Duration::ZERO,
+            };
+            if link.silence > limit {
+                self.events.list.push(Event::Silent { pe });
+            }
+        });
+    }
+
+    /// Asks for all acknowledgements that are missing, and says whether everything that this PE
+    /// has started has arrived, control messages included.
+    pub fn drain(&mut self) -> bool {
+        self.send_all();
+        let unasked = self
+            .links
+            .all()
+            .filter(|(_, link)| link.has_unasked_frames());
+        for pe in unasked.map(|(pe, _)| pe).collect::<Vec<_>>() {
+            self.links.to(pe).ping = true;
+        }
+        self.rings.iter().all(|ring| ring.reader().is_none())
+            && self
+                .links
+                .all()
+                .all(|(_, link)| link.outstanding().next().is_none())
+            && !self.has_long_messages()
+    }
+
+    /// Whether the bytes of any long message are about to move, or moving.
+    pub fn has_long_messages(&self) -> bool {
+        !self.sends.is_empty()
+            || !self.receives.is_empty()
+            || self.links.active().any(|link| link.parts > 0)
+    }
+}

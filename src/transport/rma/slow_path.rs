@@ -1,0 +1,34 @@
+//! What the slow paths of all operations share.
+
+use crate::heap::{Offset, Region};
+use crate::transport::base::completion::Completion;
+use crate::transport::base::peer::Peer;
+use crate::transport::base::stats::Traffic;
+use crate::transport::progress::transport;
+
+impl Peer {
+    /// Starts a slow path. It returns the `len` bytes at `at` if the PE is on this host after all.
+    #[inline]
+    #[track_caller]
+    pub(super) fn enter(
+        &self,
+        at: Offset,
+        len: usize,
+        traffic: Traffic,
+        operations: usize,
+    ) -> Option<Region<'static>> {
+        transport::get().assert_open();
+        self.count(traffic, operations, len);
+        (self.is_same_host()).then(|| self.region(at, len).expect("the range lies in the mapping"))
+    }
+
+    /// Runs `start`, and waits for what it started. `what` goes before the PE in a report.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    pub fn waiting(&self, what: &str, start: impl FnOnce(Option<&Completion>)) {
+        let done = Completion::default();
+        start(Some(&done));
+        done.wait(format_args!("{what} {}", self.pe()));
+    }
+}

@@ -1,0 +1,174 @@
+//! How a wait spends its time.
+//!
+//! A plain store wakes nobody, so a wait spins, then yields, then sleeps in steps that are short
+//! beside the time that it has already waited. If it waits for one neighbour, that neighbour's
+//! doorbell cuts the sleep short.
+
+use super::on::{On, Wait};
+use super::starvation;
+use super::watchdog::Watchdog;
+use crate::transport::base::doorbell::Armed;
+use crate::transport::base::stats;
+use crate::transport::progress::thread::BUSY_POLL;
+use crate::transport::progress::transport::{self, Transport, is_networked};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// How long a wait keeps its core after the last sign of life.
+const YIELD_FOR: Duration = Duration::from_millis(5);
+const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+
+/// Returns when `ready` does.
+#[inline(always)]
+pub(crate) fn until(wait: Wait, mut ready: impl FnMut() -> bool) {
+    if ready() {
+        return;
+    }
+    let mut backoff = Backoff::new(wait);
+    loop {
+        backoff.pause();
+        if ready() {
+            return backoff.finish();
+        }
+    }
+}
+
+/// Waits for the program on any PE, until `found` returns something.
+#[inline(always)]
+pub(crate) fn for_value<R>(
+    describe: &dyn Fn() -> String,
+    mut found: impl FnMut() -> Option<R>,
+) -> R {
+    let mut result = None;
+    // A wait that is over at once never polls.
+    transport::flush();
+    until(Wait::new(On::Anyone, describe), || {
+        result = found();
+        result.is_some()
+    });
+    result.expect("the wait has ended")
+}
+
+/// Makes progress and tries once. A program that loops on this is waiting, so where PEs outnumber
+/// cores a failure lets another one run.
+#[inline]
+pub(crate) fn test(ready: impl FnOnce() -> bool) -> bool {
+    let transport = transport::get();
+    let (busy, ready) = (transport.poll(), ready());
+    if !ready && !busy && transport.topology.oversubscribed {
+        std::thread::yield_now();
+    }
+    ready
+}
+
+/// The state of one wait.
+struct Backoff<'a> {
+    wait: Wait<'a>,
+    transport: &'static Transport,
+    /// Pauses left that neither poll nor yield.
+    bare_spins: u32,
+    /// Pauses left that do not yield.
+    spins: u32,
+    /// Read only once the spins are over, or for statistics.
+    started: Option<Duration>,
+    idle_since: Option<Duration>,
+    /// The doorbell that the next pause sleeps on. The caller tests its condition before then.
+    armed: Option<Armed>,
+    watchdog: Watchdog,
+}
+
+impl<'a> Backoff<'a> {
+    #[inline]
+    fn new(wait: Wait<'a>) -> Self {
+        let transport = transport::get();
+        let topology = transport.topology;
+        // Polling the network takes a system call, and a neighbour's store may be 100 ns away.
+        let expects_store = matches!(wait.on, On::Neighbour(_)) && !topology.oversubscribed;
+        Self {
+            wait,
+            transport,
+            bare_spins: if expects_store { 64 } else { 0 },
+            spins: Self::spins(transport),
+            started: topology.settings.stats.then(|| transport.now()),
+            idle_since: None,
+            armed: None,
+            watchdog: Watchdog::new(),
+        }
+    }
+
+    /// About 30 µs of polls.
+    #[inline]
+    fn spins(transport: &Transport) -> u32 {
+        match (transport.topology.oversubscribed, is_networked()) {
+            (true, _) => 0,
+            (false, true) => 128,
+            (false, false) => 1024,
+        }
+    }
+
+    #[inline]
+    fn pause(&mut self) {
+        if self.bare_spins > 0 {
+            self.bare_spins -= 1;
+        } else if self.spins > 0 {
+            self.spins -= 1;
+            if self.transport.poll() || is_networked() {
+                return;
+            }
+        } else {
+            return self.give_way();
+        }
+        std::hint::spin_loop();
+    }
+
+    /// Notes that the wait got somewhere, so that the next pauses are short again.
+    #[inline]
+    fn stir(&mut self) {
+        self.spins = Self::spins(self.transport);
+        self.idle_since = None;
+    }
+
+    #[inline]
+    fn finish(&self) {
+        if let Some(started) = self
+            .started
+            .filter(|_| self.transport.topology.settings.stats)
+        {
+            stats::WAITED_NANOS.fetch_add(
+                (self.transport.now() - started).as_nanos() as usize,
+                Relaxed,
+            );
+        }
+    }
+
+    #[cold]
+    fn give_way(&mut self) {
+        let (transport, now) = (self.transport, self.transport.now());
+        let waited = now - *self.started.get_or_insert(now);
+        let idle = now - *self.idle_since.get_or_insert(now);
+        self.watchdog.check(transport, &self.wait, waited);
+        let (armed, polled) = (self.armed.take(), transport.now());
+        if transport.poll() || (is_networked() && transport.now() - polled > BUSY_POLL) {
+            self.stir();
+        } else if idle < YIELD_FOR && starvation::try_yield(|| transport.now()) {
+            self.spins = Self::spins(transport) / 8;
+        } else {
+            self.sleep(armed, (idle / 64).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
+        }
+    }
+
+    fn sleep(&mut self, armed: Option<Armed>, step: Duration) {
+        let doorbell = match self.wait.on {
+            On::Neighbour(pe) | On::Sender(pe) => self.transport.topology.doorbell(pe),
+            _ => None,
+        };
+        match (armed, doorbell) {
+            // Other hosts ring no bell, so a job that has any keeps its short steps.
+            (Some(armed), _) if is_networked() => armed.sleep(step),
+            (Some(armed), _) => armed.sleep(LONGEST_SLEEP),
+            (None, Some(doorbell)) => self.armed = Some(doorbell.arm()),
+            (None, None) => std::thread::sleep(step),
+        }
+    }
+}
