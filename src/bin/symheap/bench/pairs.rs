@@ -131,7 +131,7 @@ pub fn measure(
         } else {
             1
         };
-    let is_near =
+    let is_same_host =
         world.shares_host(role.partner) && !(operation.is_atomic() && world.uses_nic_atomics());
     Ok(Row {
         test: operation.name(),
@@ -141,7 +141,7 @@ pub fn measure(
         batch: shape.batch,
         latency,
         rate: streams as f64 / interval,
-        transport: transport(world, role.starts.then_some(is_near)),
+        transport: transport(world, role.starts.then_some(is_same_host)),
     })
 }
 

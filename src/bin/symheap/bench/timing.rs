@@ -41,7 +41,7 @@ pub fn seconds_each(
 pub fn transport(world: &World, ways: impl IntoIterator<Item = bool>) -> String {
     let mine = ways
         .into_iter()
-        .fold(0u8, |all, is_near| all | 1 << u8::from(is_near));
+        .fold(0u8, |all, is_same_host| all | 1 << u8::from(is_same_host));
     let used = world.reduce(mine, Or);
     let names = [
         (used & 2 != 0).then(|| "shared memory".into()),

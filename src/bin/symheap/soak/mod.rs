@@ -62,11 +62,11 @@ fn run(world: &World, length: Duration, seed: u64) -> Outcome {
         _ => Ok(ExitCode::SUCCESS),
     };
     let seed = world.broadcast(seed, 0);
-    let near = (0..world.n_pes()).filter(|&pe| world.shares_host(pe));
+    let same_host = (0..world.n_pes()).filter(|&pe| world.shares_host(pe));
     say(format!(
         "{} PEs, {} on PE 0's host; seed {seed}\n{:>9} {:>9} {:>13} {:>11} {:>13}",
         world.n_pes(),
-        near.count(),
+        same_host.count(),
         "seconds",
         "rounds",
         "operations",

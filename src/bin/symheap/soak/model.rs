@@ -273,9 +273,9 @@ impl Soak {
         let wanted = vec![!(me as u64); len];
         self.expect("a team's object", here, &ring.local().to_vec(), &wanted);
 
-        let (letter, mut seen) = (vec![!(next as u64); len], vec![0; len]);
+        let (message, mut seen) = (vec![!(next as u64); len], vec![0; len]);
         symheap::scope(|scope| {
-            team.send_nb(scope, next, &letter);
+            team.send_nb(scope, next, &message);
             team.recv((me + n - 1) % n, &mut seen)
         })?;
         self.expect("a message", here, &seen, &wanted);
