@@ -4,7 +4,7 @@
 //! `shmem_init` run after ours. If the program has yet to finalise, one of them may do that, so the
 //! PE stays in the job until this library's destructor, which the loader runs after the program's.
 //!
-//! **`shmem_global_exit`.** The caller writes the status to a word of every PE, runs its own exit
+//! **`shmem_global_exit`.** The caller writes the status to a word of every other PE, runs its own exit
 //! handlers, and has the launcher end the job. A PE that gets `SIGTERM` and finds its word written
 //! runs its handlers too. Of several callers, the first to mark a word of PE 0 acts for all.
 
@@ -12,7 +12,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
 use symheap::bridge::{self, Core, Op, Stream};
@@ -135,7 +135,7 @@ fn announced_status() -> Option<c_int> {
     (word != 0).then_some(word as c_int)
 }
 
-/// Tells every PE of a global exit, unless another caller does. Returns whether this one did.
+/// Tells the other PEs of a global exit, unless another caller does. Returns whether this one did.
 fn announce(core: &Core, status: c_int) -> bool {
     let Some(control) = core.control else {
         return true;
@@ -146,13 +146,28 @@ fn announce(core: &Core, status: c_int) -> bool {
         if called.fetch(Op::Write, [1u64; 2]) != 0 {
             return false;
         }
-        for peer in core.peers {
+        let others = core.peers.iter();
+        for peer in others.filter(|peer| peer.world_pe() != core.world.my_pe()) {
             let word = peer.at(Stream::DEFAULT, control + STATUS);
             word.store(ANNOUNCED | u64::from(status as u32));
         }
     }
     Stream::DEFAULT.quiet();
     true
+}
+
+/// Waits for the result of [`announce`]. Without one, this PE cannot count on another to end the job.
+fn acts_for_all(announced: &mpsc::Receiver<bool>) -> bool {
+    let start = Instant::now();
+    // Once another caller has told this PE, PE 0 may be gone and never answer.
+    while announced_status().is_none() {
+        match announced.recv_timeout(Duration::from_millis(1)) {
+            Ok(did_announce) => return did_announce,
+            Err(_) if start.elapsed() > ANNOUNCEMENT_LIMIT => return true,
+            Err(_) => {}
+        }
+    }
+    false
 }
 
 pub fn global_exit(routine: Routine, status: c_int) -> ! {
@@ -177,7 +192,7 @@ pub fn global_exit(routine: Routine, status: c_int) -> ! {
     if threads.iter().any(Result::is_err) {
         bridge::abort(status);
     }
-    if announced.recv_timeout(ANNOUNCEMENT_LIMIT) != Ok(false) {
+    if acts_for_all(&announced) {
         global_exit::abort_job_afterwards();
     }
     // Destructors may pull objects from under other threads, which must not change the status.
