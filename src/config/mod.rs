@@ -10,6 +10,15 @@ pub(crate) use memory::{default_heap_size, usable_memory};
 
 use crate::error::{Bytes, Result, error};
 
+/// The way that small puts and gets cross the network.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum RmaPath {
+    /// As the provider's writes and reads.
+    Nic,
+    /// As commands that the target's CPU applies.
+    Cpu,
+}
+
 /// What the user asked for. An unset or empty variable means the default.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
@@ -33,6 +42,10 @@ pub(crate) struct Settings {
     pub manual_progress: bool,
     /// Whether the provider, not the target's CPU, applies atomics.
     pub native_atomics: bool,
+    /// Whether to use connected endpoints, not reliable datagram ones.
+    pub connected_endpoints: bool,
+    /// The way that small puts and gets must take, whatever suits the provider.
+    pub rma_path: Option<RmaPath>,
     /// Provider restrictions to assume even where the provider has none.
     pub fabric_modes: Vec<String>,
 }
@@ -44,8 +57,9 @@ impl Settings {
 
     fn read(vars: &Variables<'_>) -> Result<Self> {
         let list = |name| Ok(vars.get(name, parse::list)?.unwrap_or_default());
-        let second =
-            |name, words| Ok(vars.get(name, |text| parse::choice(text, words))? == Some(1));
+        let second = |name, words: [&str; 2]| {
+            Ok(vars.get(name, |text| parse::choice(text, words))? == Some(1))
+        };
         Ok(Self {
             heap_size: match vars.get("SHMEM_SYMMETRIC_SIZE", parse::heap_size)? {
                 None => vars.get("SMA_SYMMETRIC_SIZE", parse::heap_size)?,
@@ -64,6 +78,12 @@ impl Settings {
                 .unwrap_or(true),
             manual_progress: second("SYMHEAP_PROGRESS", ["thread", "manual"])?,
             native_atomics: second("SYMHEAP_ATOMICS", ["cpu", "nic"])?,
+            connected_endpoints: second("SYMHEAP_ENDPOINT", ["rdm", "msg"])?,
+            rma_path: vars
+                .get("SYMHEAP_RMA", |text| {
+                    parse::choice(text, ["auto", "nic", "cpu"])
+                })?
+                .and_then(|word| [None, Some(RmaPath::Nic), Some(RmaPath::Cpu)][word]),
             fabric_modes: list("SYMHEAP_FABRIC_MODES")?,
         })
     }
@@ -77,6 +97,11 @@ impl Settings {
         let seconds = |time: Duration| format!("{} s", time.as_secs_f64());
         let heap_size = self.heap_size.map(|size| Bytes(size).to_string());
         let pes_per_host = self.pes_per_host.map(|pes| pes.to_string());
+        let rma_path = match self.rma_path {
+            None => "auto",
+            Some(RmaPath::Nic) => "nic",
+            Some(RmaPath::Cpu) => "cpu",
+        };
         vec![
             ("SHMEM_SYMMETRIC_SIZE", or(heap_size, "automatic")),
             ("SYMHEAP_PES_PER_HOST", or(pes_per_host, "automatic")),
@@ -91,6 +116,11 @@ impl Settings {
                 word(self.manual_progress, ["thread", "manual"]),
             ),
             ("SYMHEAP_ATOMICS", word(self.native_atomics, ["cpu", "nic"])),
+            (
+                "SYMHEAP_ENDPOINT",
+                word(self.connected_endpoints, ["rdm", "msg"]),
+            ),
+            ("SYMHEAP_RMA", rma_path.into()),
             ("SYMHEAP_FABRIC_MODES", list(&self.fabric_modes, "none")),
         ]
     }
@@ -152,7 +182,7 @@ mod tests {
 
     #[test]
     fn a_bad_value_is_an_error_that_names_the_variable_and_the_value() {
-        let cases: [(&str, &[&str]); 11] = [
+        let cases: [(&str, &[&str]); 13] = [
             (
                 "SHMEM_SYMMETRIC_SIZE",
                 &["lots", "-1", "900T", "1P", "1,5g", "inf", "1e999"],
@@ -167,6 +197,8 @@ mod tests {
             ("SYMHEAP_HUGE_PAGES", &["maybe"]),
             ("SYMHEAP_PROGRESS", &["auto"]),
             ("SYMHEAP_ATOMICS", &["gpu"]),
+            ("SYMHEAP_ENDPOINT", &["dgram"]),
+            ("SYMHEAP_RMA", &["both"]),
         ];
         for (name, values) in cases {
             for value in values {
@@ -192,6 +224,8 @@ mod tests {
             ("SYMHEAP_HUGE_PAGES", "No", "off"),
             ("SYMHEAP_PROGRESS", "manual", "manual"),
             ("SYMHEAP_ATOMICS", "nic", "nic"),
+            ("SYMHEAP_ENDPOINT", "msg", "msg"),
+            ("SYMHEAP_RMA", "cpu", "cpu"),
             ("SYMHEAP_FABRIC_MODES", "x,y", "x,y"),
         ];
         let read = settings(&cases.map(|(name, text, _)| (name, text))).unwrap();
@@ -203,5 +237,6 @@ mod tests {
         assert_eq!(read.domains, ["a+b", "lo"]);
         assert_eq!(settings(&cases.map(|(name, ..)| (name, ""))), settings(&[]));
         assert_eq!(settings(&[("SYMHEAP_TIMEOUT", "0")]), settings(&[]));
+        assert_eq!(settings(&[("SYMHEAP_RMA", "auto")]), settings(&[]));
     }
 }

@@ -69,7 +69,7 @@ pub(super) fn switch(text: &str) -> Parsed<bool> {
 }
 
 /// The position of `text` among `words`.
-pub(super) fn choice(text: &str, words: [&str; 2]) -> Parsed<usize> {
+pub(super) fn choice<const N: usize>(text: &str, words: [&str; N]) -> Parsed<usize> {
     let position = words
         .iter()
         .position(|word| word.eq_ignore_ascii_case(text));

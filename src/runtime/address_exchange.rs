@@ -13,7 +13,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(super) struct Profile {
     /// The settings that every PE must share, in the order of [`Self::SHARED`]; 0 is unset.
-    shared: [u64; 4],
+    shared: [u64; 5],
     /// The same for PEs under one kernel.
     machine: u64,
     /// The same for PEs that also see the same loopback interface.
@@ -35,11 +35,12 @@ fn own_cores() -> Range<usize> {
 }
 
 impl Profile {
-    const SHARED: [&str; 4] = [
+    const SHARED: [&str; 5] = [
         "SHMEM_SYMMETRIC_SIZE",
         "SYMHEAP_PES_PER_HOST",
         "SYMHEAP_PROGRESS",
         "SYMHEAP_ATOMICS",
+        "SYMHEAP_ENDPOINT",
     ];
 
     pub fn own(settings: &Settings, file: [u64; 3], globals: usize) -> Self {
@@ -58,6 +59,7 @@ impl Profile {
             settings.pes_per_host.unwrap_or(0) as u64,
             settings.manual_progress.into(),
             settings.native_atomics.into(),
+            settings.connected_endpoints.into(),
         ];
         let memory = config::usable_memory();
         Self {
@@ -98,7 +100,7 @@ impl Profile {
         let mut next = || record.number();
         Ok(Self {
             host_name,
-            shared: [next()?, next()?, next()?, next()?],
+            shared: [next()?, next()?, next()?, next()?, next()?],
             machine: next()?,
             network: next()?,
             realm: next()?,
@@ -115,7 +117,8 @@ impl Profile {
             (0, size) => format!("{} ({} bytes)", Bytes(size as usize - 1), size - 1),
             (1, count) => count.to_string(),
             (2, _) => "manual".into(),
-            _ => "nic".into(),
+            (3, _) => "nic".into(),
+            _ => "msg".into(),
         }
     }
 }

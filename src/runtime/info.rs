@@ -31,7 +31,7 @@ pub fn info(pes: usize) -> Result<String> {
     );
 
     text += "\nlibfabric (only jobs that span hosts load it)\n";
-    match describe_providers() {
+    match describe_providers(&settings) {
         Err(error) => row(&mut text, "not available", &error),
         Ok((version, providers)) => {
             row(&mut text, "version", &version);
@@ -52,6 +52,9 @@ pub fn info(pes: usize) -> Result<String> {
                     case,
                     &chosen.unwrap_or_else(|error| error.to_string()),
                 );
+            }
+            if let Ok(provider) = Provider::choose(&settings, false) {
+                row(&mut text, "abilities", &provider.abilities());
             }
         }
     }

@@ -57,6 +57,7 @@ pub(super) fn start(options: Options) -> Result<Team> {
     let networked = settings.native_atomics || hosts.iter().any(|&host| host != 0);
     let provider = networked
         .then(|| {
+            Provider::prepare(hosts.len());
             options
                 .preferences
                 .choose(me, &settings, profiles.is_one_network())

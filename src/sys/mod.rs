@@ -2,6 +2,7 @@
 
 #![allow(dead_code)]
 
+pub(crate) mod environment;
 #[cfg(feature = "bridge")]
 pub(crate) mod fault;
 pub(crate) mod fd;

@@ -69,13 +69,15 @@ fn configure(options: &Options) -> Result<(), Failure> {
         check_pes(pes, options.pairs)?;
     }
     // Its own PEs share a host, and would use no provider.
-    let names_fabric = options.provider.is_some() || options.rails.is_some();
+    let names_fabric =
+        options.provider.is_some() || options.rails.is_some() || options.endpoint.is_some();
     let fabric = options.fabric || (names_fabric && !is_launched());
     let settings = [
         ("SYMHEAP_NPES", pes.map(|pes| pes.to_string().into())),
         ("SYMHEAP_PES_PER_HOST", fabric.then(|| "1".into())),
         ("SYMHEAP_PROVIDER", options.provider.clone()),
         ("SYMHEAP_DOMAIN", options.rails.clone()),
+        ("SYMHEAP_ENDPOINT", options.endpoint.map(Into::into)),
     ];
     for (name, value) in settings {
         if let Some(value) = value {

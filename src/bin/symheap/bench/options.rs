@@ -30,6 +30,7 @@ Options:
   --fabric          use libfabric even between PEs of one host
   --provider LIST   libfabric providers, most wanted first, as in SYMHEAP_PROVIDER
   --rails LIST      domains, as in SYMHEAP_DOMAIN: a+b uses both
+  --endpoint TYPE   rdm (default) or msg, which is connected, as in SYMHEAP_ENDPOINT
   --buffers KIND    local buffers in the `heap` (default) or in `ordinary` memory
   --verify          check the data after every run, and fail if it is wrong
   --format FORMAT   table (default), csv or json
@@ -66,6 +67,7 @@ pub struct Options {
     pub fabric: bool,
     pub provider: Option<OsString>,
     pub rails: Option<OsString>,
+    pub endpoint: Option<&'static str>,
     pub in_heap: bool,
     pub verify: bool,
     pub format: Format,
@@ -134,6 +136,7 @@ pub fn parse(args: Vec<OsString>) -> Result<Option<Options>, Box<dyn Error>> {
         fabric: false,
         provider: None,
         rails: None,
+        endpoint: None,
         in_heap: true,
         verify: false,
         format: Format::Table,
@@ -165,6 +168,10 @@ pub fn parse(args: Vec<OsString>) -> Result<Option<Options>, Box<dyn Error>> {
             Long("fabric") => options.fabric = true,
             Long("provider") => options.provider = Some(parser.value()?),
             Long("rails") => options.rails = Some(parser.value()?),
+            Long("endpoint") => {
+                let types = ["rdm", "msg"].map(|word| (word, word));
+                options.endpoint = Some(choice("--endpoint", parser.value()?, &types)?);
+            }
             Long("buffers") => {
                 let kinds = [("heap", true), ("ordinary", false)];
                 options.in_heap = choice("--buffers", parser.value()?, &kinds)?;

@@ -48,6 +48,7 @@ impl Fabric {
             modes,
             forced,
             max_message,
+            ..
         } = provider;
         let eager = match &*provider {
             "net" | "tcp" => TCP_EAGER,

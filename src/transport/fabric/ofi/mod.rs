@@ -2,6 +2,7 @@
 
 mod atomic;
 mod connect;
+mod defaults;
 mod fabric;
 mod object;
 mod provider;

@@ -197,6 +197,13 @@ impl Info {
         unsafe { string(self.entry().2.name) }
     }
 
+    /// The PCI device number of the NIC, where the provider tells it.
+    pub fn device_id(&self) -> Option<u32> {
+        // SAFETY: each pointer is null, or to something that the entry owns.
+        let text = unsafe { string(self.entry().0.nic.as_ref()?.device_attr.as_ref()?.device_id) };
+        u32::from_str_radix(text.strip_prefix("0x")?, 16).ok()
+    }
+
     pub fn is_ipv6(&self) -> bool {
         self.entry().0.addr_format == fi::FI_SOCKADDR_IN6
     }

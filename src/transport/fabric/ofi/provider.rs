@@ -1,7 +1,7 @@
 //! Chooses the provider and its domains, and works out what it demands.
 
 use super::object::{Info, library};
-use crate::config::Settings;
+use crate::config::{self, Settings};
 use crate::error::{Result, error};
 use crate::transport::fabric::endpoint::SMALLEST_MESSAGE_LIMIT;
 use std::ffi::CString;
@@ -19,6 +19,10 @@ const PREFERRED: [&str; 9] = [
     "tcp;ofi_rxm",
     "sockets",
 ];
+/// The same for connected endpoints.
+const PREFERRED_CONNECTED: [&str; 3] = ["verbs", "tcp", "net"];
+/// These carry all that goes to a peer on one queue pair or socket, and place it in that order.
+const IN_ORDER: [&str; 3] = ["verbs", "tcp", "net"];
 /// These work over the kernel's sockets, and their domains are network interfaces.
 const OVER_IP: [&str; 3] = ["net", "tcp", "sockets"];
 
@@ -49,6 +53,55 @@ const MR_MODES: Modes = Modes::NO_DELIVERY.union(Modes::CONTEXT).complement();
 /// `FI_MR_BASIC`: virtual addresses, allocated pages and provider keys.
 const MR_BASIC: i32 = 1;
 
+/// Which later operations of an endpoint take effect only once an earlier write's data is in place.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct OrderedAfterWrite {
+    pub read: bool,
+    pub write: bool,
+    pub send: bool,
+}
+
+impl OrderedAfterWrite {
+    fn of(info: &mut Info, max_message: usize) -> Self {
+        let in_order = IN_ORDER.contains(&core(&info.provider()));
+        let offered = info.attributes();
+        let promised = |any: u32, rma: u64, size: usize| {
+            offered.tx.msg_order & (u64::from(any) | rma) != 0 && size >= max_message
+        };
+        let (raw, waw) = (
+            offered.endpoint.max_order_raw_size,
+            offered.endpoint.max_order_waw_size,
+        );
+        Self {
+            // rxm withdraws the promises when it emulates atomics, but still passes RMA straight on.
+            read: in_order || promised(fi::FI_ORDER_RAW, fi::FI_ORDER_RMA_RAW, raw),
+            write: in_order || promised(fi::FI_ORDER_WAW, fi::FI_ORDER_RMA_WAW, waw),
+            // `FI_ORDER_SAW` orders the messages, and says nothing of their data.
+            send: in_order,
+        }
+    }
+}
+
+/// The provider without the layers above it.
+fn core(provider: &str) -> &str {
+    provider.split_once(';').map_or(provider, |(core, _)| core)
+}
+
+/// Whether the NIC serves reads and writes alone. opx and psm3 serve them in the target's library.
+fn has_hardware_rma(info: &Info) -> Result<bool> {
+    /// The first EFA that writes as well as reads. libfabric uses both from 1.18.
+    const EFA_WITH_RDMA: u32 = 0xefa2;
+    Ok(match core(&info.provider()) {
+        "verbs" | "cxi" => true,
+        "efa" => {
+            info.device_id() >= Some(EFA_WITH_RDMA)
+                && (library()?.version)() >= (1 << 16 | 18)
+                && config::switch("FI_EFA_USE_DEVICE_RDMA")? != Some(false)
+        }
+        _ => false,
+    })
+}
+
 pub(crate) struct Provider {
     pub(super) name: String,
     /// One for each rail.
@@ -57,18 +110,29 @@ pub(crate) struct Provider {
     /// The modes that the provider does not demand, and so may not implement the calls of.
     pub(super) forced: Modes,
     pub(super) max_message: usize,
+    /// Whether the domains are for `FI_EP_MSG`, which has no tagged messages.
+    pub(super) connected: bool,
+    /// Whether reads and writes need nothing of the target's CPU.
+    pub(super) hardware_rma: bool,
+    pub(super) ordered_after_write: OrderedAfterWrite,
 }
 
 /// What `name` offers that symheap can use, or what all providers do.
-fn offers(name: Option<&str>, delivery: bool, atomics: bool) -> Result<Vec<Info>> {
+fn offers(name: Option<&str>, delivery: bool, settings: &Settings) -> Result<Vec<Info>> {
+    let atomics = settings.native_atomics;
     let mut hints = Info::empty()?;
     let wanted = hints.attributes();
-    wanted.info.caps = (fi::FI_MSG | fi::FI_RMA | fi::FI_TAGGED).into();
+    wanted.info.caps = (fi::FI_MSG | fi::FI_RMA).into();
+    if settings.connected_endpoints {
+        wanted.endpoint.type_ = fi::FI_EP_MSG;
+    } else {
+        wanted.endpoint.type_ = fi::FI_EP_RDM;
+        wanted.info.caps |= u64::from(fi::FI_TAGGED);
+    }
     if atomics {
         wanted.info.caps |= u64::from(fi::FI_ATOMIC);
     }
     wanted.info.mode = fi::FI_CONTEXT | fi::FI_CONTEXT2;
-    wanted.endpoint.type_ = fi::FI_EP_RDM;
     wanted.domain.mr_mode = MR_MODES.bits() as i32;
     wanted.domain.threading = fi::FI_THREAD_DOMAIN;
     wanted.domain.data_progress = fi::FI_PROGRESS_MANUAL;
@@ -95,12 +159,12 @@ fn offers(name: Option<&str>, delivery: bool, atomics: bool) -> Result<Vec<Info>
 }
 
 /// The offers of exactly `name`, or else of `name` under rxm, and whether they complete on delivery.
-fn offers_of(name: &str, forced: Modes, atomics: bool) -> Result<(Vec<Info>, bool)> {
+fn offers_of(name: &str, forced: Modes, settings: &Settings) -> Result<(Vec<Info>, bool)> {
     // rxm over verbs accepts the flag, but is reported to complete on transmission.
     let distrusted =
         forced.contains(Modes::NO_DELIVERY) || name.to_lowercase().starts_with("verbs");
     for delivery in [true, false].into_iter().skip(distrusted.into()) {
-        let found = offers(Some(name), delivery, atomics)?;
+        let found = offers(Some(name), delivery, settings)?;
         let exact = found
             .iter()
             .any(|info| info.provider().eq_ignore_ascii_case(name));
@@ -121,11 +185,11 @@ fn offers_of(name: &str, forced: Modes, atomics: bool) -> Result<(Vec<Info>, boo
 }
 
 /// `provider (domain, domain)` for each provider that symheap could use.
-fn inventory(atomics: bool) -> Result<Vec<String>> {
+fn inventory(settings: &Settings) -> Result<Vec<String>> {
     let mut providers = Vec::<(String, Vec<String>)>::new();
-    for info in offers(None, true, atomics)?
+    for info in offers(None, true, settings)?
         .into_iter()
-        .chain(offers(None, false, atomics)?)
+        .chain(offers(None, false, settings)?)
     {
         let (provider, domain) = (info.provider(), info.domain());
         match providers.iter_mut().find(|(name, _)| *name == provider) {
@@ -187,16 +251,21 @@ fn forced_modes(settings: &Settings) -> Result<(Modes, usize)> {
 }
 
 impl Provider {
+    /// Sizes the providers' queues for a job of `pes` PEs. It comes before the first choice.
+    pub fn prepare(pes: usize) {
+        super::defaults::apply(pes);
+    }
+
     /// `loopback` says that all PEs are on one machine, so that nothing need listen to the network.
     pub fn choose(settings: &Settings, loopback: bool) -> Result<Self> {
         let (forced, max_message) = forced_modes(settings)?;
         let named: Vec<&str> = settings.providers.iter().map(String::as_str).collect();
-        for name in if named.is_empty() {
-            &PREFERRED[..]
-        } else {
-            &named
+        for name in match (named.is_empty(), settings.connected_endpoints) {
+            (true, false) => &PREFERRED[..],
+            (true, true) => &PREFERRED_CONNECTED,
+            (false, _) => &named,
         } {
-            let (found, delivery) = offers_of(name, forced, settings.native_atomics)?;
+            let (found, delivery) = offers_of(name, forced, settings)?;
             if let Some(domains) = pick_domains(found, &settings.domains, loopback) {
                 return Self::with(domains, delivery, forced, max_message);
             }
@@ -208,7 +277,7 @@ impl Provider {
                 format!("`{}`", names.join(","))
             }
         };
-        let found = inventory(settings.native_atomics)?;
+        let found = inventory(settings)?;
         Err(error!(
             Fabric,
             "no libfabric provider matches SYMHEAP_PROVIDER ({}) and SYMHEAP_DOMAIN ({}); found{}: {}. Set them to \
@@ -271,12 +340,38 @@ impl Provider {
             ));
         }
         Ok(Self {
+            connected: domains[0].attributes().endpoint.type_ == fi::FI_EP_MSG,
+            hardware_rma: has_hardware_rma(&domains[0])?,
+            ordered_after_write: OrderedAfterWrite::of(&mut domains[0], max_message),
             name,
             domains,
             modes: demanded | forced,
             forced: forced - demanded,
             max_message,
         })
+    }
+
+    /// What decides the way that a put or a get takes, for people.
+    pub fn abilities(&self) -> String {
+        let OrderedAfterWrite { read, write, send } = self.ordered_after_write;
+        let ordered: Vec<_> = [(read, "reads"), (write, "writes"), (send, "sends")]
+            .into_iter()
+            .filter_map(|(is_ordered, name)| is_ordered.then_some(name))
+            .collect();
+        format!(
+            "{} endpoints; RMA in {}; ordered after a write: {}",
+            if self.connected { "msg" } else { "rdm" },
+            if self.hardware_rma {
+                "hardware"
+            } else {
+                "software"
+            },
+            if ordered.is_empty() {
+                "nothing".into()
+            } else {
+                ordered.join(", ")
+            },
+        )
     }
 
     /// Whether registered memory must have real pages.
@@ -293,10 +388,10 @@ impl std::fmt::Display for Provider {
 }
 
 /// libfabric's version, and the providers that symheap could use.
-pub(crate) fn describe() -> Result<(String, Vec<String>)> {
+pub(crate) fn describe(settings: &Settings) -> Result<(String, Vec<String>)> {
     let version = (library()?.version)();
     Ok((
         format!("{}.{}", version >> 16, version & 0xffff),
-        inventory(false)?,
+        inventory(settings)?,
     ))
 }
