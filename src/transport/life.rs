@@ -19,6 +19,7 @@ use super::progress::transport::{self, Transport, is_networked};
 use super::rma::nic;
 use super::tagged::router::Network;
 use super::wait::{self, On, Wait};
+use crate::config::RmaPath;
 use crate::error::{Result, error};
 use crate::heap::atomic::{Datatype, Op};
 use crate::{job, sys};
@@ -48,17 +49,15 @@ fn connect(topology: &'static Topology, provider: Provider) -> Result<Network> {
             ));
         }
     }
-    let (me, n_pes) = (topology.me, topology.peers.len());
+    let (me, n_pes, capabilities) = (topology.me, topology.peers.len(), fabric.capabilities());
     let config = Config {
         peer_timeout: settings.peer_timeout,
         watched: topology.watched(),
-        ..Config::new(
-            me,
-            n_pes,
-            secret,
-            fabric.capabilities(),
-            settings.native_atomics,
-        )
+        by_nic: settings
+            .rma_path
+            .map_or(capabilities.hardware_rma, |path| path == RmaPath::Nic),
+        registered: segment.layout.registered_len(),
+        ..Config::new(me, n_pes, secret, capabilities, settings.native_atomics)
     };
     // An endpoint that is left open may use its buffers for as long as the process lives.
     let buffers = ManuallyDrop::new(segment.pool.take(Network::buffer_bytes(&config))?);

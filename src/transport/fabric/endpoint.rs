@@ -28,6 +28,17 @@ pub(crate) struct Capabilities {
     pub needs_registration: bool,
     /// A write finishes only when it has landed. If not, a later read on its rail cannot pass it.
     pub writes_finish_on_delivery: bool,
+    /// RMA needs nothing of the target's CPU.
+    pub hardware_rma: bool,
+    pub ordered_after_write: OrderedAfterWrite,
+}
+
+/// Which later operations on a rail take effect only after an earlier write there has landed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct OrderedAfterWrite {
+    pub read: bool,
+    pub write: bool,
+    pub send: bool,
 }
 
 /// An atomic operation that the NIC applies.

@@ -155,9 +155,14 @@ impl Simulator {
             (earlier.source, earlier.post.pe, earlier.post.rail) == (source, post.pe, post.rail)
                 && matches!(earlier.post.operation, Operation::Write(..))
         };
-        matches!(post.operation, Operation::Read(..))
-            && !self.capabilities.writes_finish_on_delivery
-            && self.in_flight[..index].iter().any(is_write_ahead)
+        let order = self.capabilities.ordered_after_write;
+        let is_ordered = match post.operation {
+            Operation::Read(..) => order.read || !self.capabilities.writes_finish_on_delivery,
+            Operation::Write(..) => order.write,
+            Operation::Send(_) => order.send,
+            _ => false,
+        };
+        is_ordered && self.in_flight[..index].iter().any(is_write_ahead)
     }
 
     /// Carries an operation out at its target, and says whether all of it is done.

@@ -28,6 +28,10 @@ pub(crate) struct Config {
     pub window: usize,
     /// Puts up to this length are commands.
     pub longest_command_put: usize,
+    /// Frames of a few puts and gets leave as RMA.
+    pub by_nic: bool,
+    /// How many bytes of a PE's memory, from its start, RMA can reach.
+    pub registered: usize,
     /// The most bytes in one RMA or tagged operation.
     pub piece: usize,
     /// The bytes of a slot's buffer, through which such an operation may have to pass.
@@ -44,7 +48,7 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    /// Sizes that suit an endpoint. It watches nobody.
+    /// Sizes that suit an endpoint. It watches nobody, and knows of no registered memory.
     pub fn new(
         me: Pe,
         n_pes: usize,
@@ -66,6 +70,8 @@ impl Config {
             frame_words: frame / 8 - HEADER_WORDS,
             window: (1024 / n_pes).clamp(2, 16),
             longest_command_put: LONGEST_COMMAND_GET.max(frame / 2),
+            by_nic: endpoint.hardware_rma,
+            registered: 0,
             piece: piece.min(endpoint.max_message),
             stage,
             slots: [32, 32, pieces, 16],

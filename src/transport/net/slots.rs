@@ -7,7 +7,7 @@
 use super::command::words_for;
 use super::config::Config;
 use super::frame::HEADER_WORDS;
-use super::work::{Access, Rma, argument_words};
+use super::work::{Access, Lane, Rma, argument_words};
 use crate::heap::{Offset, Region, Source};
 use crate::job::Pe;
 use crate::transport::base::loan::Loan;
@@ -89,13 +89,18 @@ pub(super) struct Slots<E> {
 /// Each class with the count and the size of its buffers.
 fn stock(config: &Config) -> impl Iterator<Item = (Class, usize, usize)> {
     let (frame, stage) = (8 * (HEADER_WORDS + config.frame_words), config.stage);
+    let copy = if config.by_nic {
+        config.longest_command_put
+    } else {
+        0
+    };
     let classes = [
         Class::FramesIn,
         Class::FramesOut,
         Class::Outgoing,
         Class::Incoming,
     ];
-    let (counts, sizes) = (config.slots, [frame, frame, stage, stage]);
+    let (counts, sizes) = (config.slots, [frame, frame, stage.max(copy), stage]);
     classes
         .map(|class| (class, counts[class as usize], sizes[class as usize]))
         .into_iter()
@@ -280,6 +285,20 @@ impl<E: Endpoint> Slots<E> {
             Access::Write(bytes) => {
                 self.post_outgoing(route, bytes, |from| Operation::Write(from, at))?
             }
+            Access::WriteCopy { words, len } => {
+                let Some(buffer) = self.vacant(Class::Outgoing) else {
+                    return Ok(None);
+                };
+                let bytes = buffer.slice(0..*len);
+                bytes.copy_from(Source::from(&words[..]).slice(0..*len));
+                self.post(
+                    Class::Outgoing,
+                    Purpose::Rma,
+                    rail,
+                    pe,
+                    Operation::Write(bytes.source(), at),
+                )?
+            }
             Access::Read(room) => {
                 self.post_incoming(Class::Outgoing, route, (room, usize::MAX), |to| {
                     Operation::Read(to, at)
@@ -309,9 +328,7 @@ impl<E: Endpoint> Slots<E> {
         };
         if let Some(slot) = posted {
             rma.at = at + self.slots[slot].len;
-            if matches!(rma.access, Access::Write(_))
-                && !self.capabilities.writes_finish_on_delivery
-            {
+            if matches!(rma.lane, Lane::Writes(_)) && !self.capabilities.writes_finish_on_delivery {
                 self.slots[slot].unfinished += 1;
                 self.unconfirmed
                     .push_back((slot, rail, Offset(rma.at.0 - 1)));

@@ -30,6 +30,9 @@ pub(super) struct Commands {
     pub words: Vec<u64>,
     /// The length of the reply that it asks for.
     pub reply_words: usize,
+    /// The count of fences before its first command, and before its last.
+    pub first_fences: u64,
+    pub last_fences: u64,
 }
 
 /// A put, get or atomic operation that the endpoint carries out. Posting takes pieces off its front.
@@ -37,10 +40,17 @@ pub(super) struct Rma {
     pub at: Offset,
     pub access: Access,
     pub lane: Lane,
+    /// It is not spread over the rails, so the endpoint may keep it in order.
+    pub keeps_to_first_rail: bool,
 }
 
 pub(super) enum Access {
     Write(Loan<false>),
+    /// A write of the first `len` bytes of the protocol's own copy. It is one piece.
+    WriteCopy {
+        words: Vec<u64>,
+        len: usize,
+    },
     Read(Loan),
     /// Its arguments wait in the link. `results` is empty if nobody wants them.
     Atomic {
@@ -66,7 +76,7 @@ impl Access {
     pub fn lane(&self, fences: u64, serial: u64) -> Lane {
         match *self {
             Self::Read(_) => Lane::Reads,
-            Self::Write(_) => Lane::Writes(fences),
+            Self::Write(_) | Self::WriteCopy { .. } => Lane::Writes(fences),
             Self::Atomic {
                 kind, ref results, ..
             } if results.len() == 0 && commutes(kind) => Lane::Atomics(fences, kind),
@@ -92,15 +102,18 @@ impl Rma {
         match &self.access {
             Access::Write(bytes) => bytes.len() > 0,
             Access::Read(room) => room.len() > 0,
-            Access::Atomic { .. } => false,
+            Access::WriteCopy { .. } | Access::Atomic { .. } => false,
         }
     }
 
-    /// Returns what is left of its loan, once all its pieces have loans of their own.
-    pub fn retire(self) {
+    /// Returns what is left of its loan, once all its pieces have loans of their own. If it had a
+    /// copy instead, that is the result.
+    pub fn retire(self) -> Option<Vec<u64>> {
         match self.access {
             Access::Write(bytes) => bytes.give_back(),
+            Access::WriteCopy { words, .. } => return Some(words),
             Access::Read(room) | Access::Atomic { results: room, .. } => room.give_back(),
         }
+        None
     }
 }

@@ -48,6 +48,8 @@ impl Fabric {
             modes,
             forced,
             max_message,
+            hardware_rma,
+            ordered_after_write,
             ..
         } = provider;
         let eager = match &*provider {
@@ -60,6 +62,8 @@ impl Fabric {
             eager_message: eager.min(max_message),
             needs_registration: modes.contains(Modes::LOCAL),
             writes_finish_on_delivery: !modes.contains(Modes::NO_DELIVERY),
+            hardware_rma,
+            ordered_after_write,
         };
         let shape = format!(
             "{provider} with {} rail(s), modes {:#x} and messages up to {max_message} bytes",

@@ -3,7 +3,7 @@
 use super::object::{Info, library};
 use crate::config::{self, Settings};
 use crate::error::{Result, error};
-use crate::transport::fabric::endpoint::SMALLEST_MESSAGE_LIMIT;
+use crate::transport::fabric::endpoint::{OrderedAfterWrite, SMALLEST_MESSAGE_LIMIT};
 use std::ffi::CString;
 use symheap_libfabric_sys as fi;
 
@@ -52,14 +52,6 @@ bitflags::bitflags! {
 const MR_MODES: Modes = Modes::NO_DELIVERY.union(Modes::CONTEXT).complement();
 /// `FI_MR_BASIC`: virtual addresses, allocated pages and provider keys.
 const MR_BASIC: i32 = 1;
-
-/// Which later operations of an endpoint take effect only once an earlier write's data is in place.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct OrderedAfterWrite {
-    pub read: bool,
-    pub write: bool,
-    pub send: bool,
-}
 
 impl OrderedAfterWrite {
     fn of(info: &mut Info, max_message: usize) -> Self {

@@ -17,16 +17,20 @@ pub(crate) enum Command {
     Put,
     Get,
     Control,
+    /// A put of one value, laid out like an atomic write.
+    Store,
+    /// It matters only to a frame that leaves as RMA, as the CPU applies commands in order.
+    Fence,
 }
 
 impl Command {
-    pub(super) const ALL: [Self; 5] = [
-        Self::Atomic,
-        Self::Batch,
-        Self::Put,
-        Self::Get,
-        Self::Control,
-    ];
+    /// The kind that a command's first word names.
+    #[inline(always)]
+    pub(super) fn of(first: u64) -> Option<Self> {
+        use Command::*;
+        let all = [Atomic, Batch, Put, Get, Control, Store, Fence];
+        all.get((first as usize & 15).wrapping_sub(1)).copied()
+    }
 
     #[inline(always)]
     pub fn at(self, offset: Offset) -> u64 {
@@ -76,7 +80,7 @@ impl Short<2> {
             _ => Datatype::U64,
         };
         let words = [
-            Command::Atomic.typed(at, Op::Write, datatype, false),
+            Command::Store.typed(at, Op::Write, datatype, false),
             pack(value)[0],
         ];
         Self { words, len: 2 }

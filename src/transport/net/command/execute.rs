@@ -72,11 +72,9 @@ pub(crate) fn execute(
     const AHEAD: usize = 31;
     while let Some(&first) = words.split_off_first() {
         let offset = (first >> 16) as usize;
-        let kind = Command::ALL
-            .get((first as usize & 15).wrapping_sub(1))
-            .ok_or("an unknown command")?;
+        let kind = Command::of(first).ok_or("an unknown command")?;
         match kind {
-            Command::Atomic | Command::Batch => {
+            Command::Atomic | Command::Store | Command::Batch => {
                 if let Some(later) = words.get(AHEAD) {
                     raw::prefetch(target.memory.as_ptr().wrapping_add((later >> 16) as usize));
                 }
@@ -87,7 +85,7 @@ pub(crate) fn execute(
                     .get(first as usize >> 9 & 15)
                     .ok_or("an unknown type")?;
                 with_type!(datatype, T => match kind {
-                    Command::Atomic => execute_atomic::<T>(first, op, &mut words, target, reply),
+                    Command::Atomic | Command::Store => execute_atomic::<T>(first, op, &mut words, target, reply),
                     _ => execute_batch::<T>(first, op, &mut words, target, reply),
                 })?;
             }
@@ -95,7 +93,7 @@ pub(crate) fn execute(
                 let len = take_one(&mut words)?;
                 let bytes = take::<u8>(&mut words, len)?;
                 let to = target.range(offset, len, 1, true)?;
-                // The sender may have put a fence before this command, which frames do not record.
+                // The sender may have put a fence before this command, or before this frame.
                 fences::between_writes();
                 to.copy_whole_from(bytes.into());
             }
@@ -106,6 +104,7 @@ pub(crate) fn execute(
                 // The sender may be waiting for this value, and then read what came before it.
                 fences::after_observing();
             }
+            Command::Fence => {}
             Command::Control => control(take(&mut words, offset)?),
         }
     }

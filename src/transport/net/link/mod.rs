@@ -5,5 +5,5 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub(super) use state::Next;
+pub(super) use state::{Next, Rules};
 pub(super) use table::Links;

@@ -2,7 +2,8 @@
 //!
 //! **Order.** An endpoint orders neither RMA against messages nor RMA against RMA. So work leaves in
 //! program order: a frame waits for the RMA before it to finish, and RMA waits for the frames before
-//! it to be acknowledged and for RMA of another [`Lane`]. Replies and acknowledgements pass the
+//! it to be acknowledged and for RMA of another [`Lane`]. Nothing waits for a write
+//! that the endpoint promises it cannot pass. Replies and acknowledgements pass the
 //! queue, since the other side's queue may be waiting for them.
 //!
 //! **Flow.** A window bounds the frames that are not acknowledged, and with them the replies that
@@ -11,9 +12,10 @@
 use crate::job::Pe;
 use crate::transport::base::context::Contexts;
 use crate::transport::base::loan::Loan;
+use crate::transport::fabric::endpoint::OrderedAfterWrite;
 use crate::transport::net::command::words_for;
 use crate::transport::net::frame::{Flags, FrameHeader};
-use crate::transport::net::work::{Commands, Lane, Stamp, Unit, Work};
+use crate::transport::net::work::{Commands, Lane, Rma, Stamp, Unit, Work};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
@@ -35,11 +37,27 @@ pub(in crate::transport::net) enum Next {
     Rma,
 }
 
+/// What is the same for every link.
+#[derive(Clone, Copy)]
+pub(in crate::transport::net) struct Rules {
+    pub me: Pe,
+    pub window: usize,
+    pub order: OrderedAfterWrite,
+}
+
 /// RMA that the endpoint is working on.
 struct InFlight {
     slot: usize,
     stamp: Stamp,
     lane: Lane,
+    rail: usize,
+}
+
+impl InFlight {
+    /// Whether the endpoint may promise that later operations on the first rail do not pass it.
+    fn is_orderable(&self) -> bool {
+        self.rail == 0 && matches!(self.lane, Lane::Writes(_))
+    }
 }
 
 #[derive(Default)]
@@ -100,7 +118,7 @@ impl Link {
     }
 
     #[inline]
-    pub fn next(&self, me: Pe, window: usize) -> Option<Next> {
+    pub fn next(&self, Rules { me, window, order }: Rules) -> Option<Next> {
         let header = |flags, ack| FrameHeader {
             source: me,
             flags,
@@ -114,12 +132,12 @@ impl Link {
         }
         let mut awaits_frames = self.urgent;
         match self.queue.front().map(|unit| (&unit.work, unit.stamp)) {
-            Some((Work::Commands(_), stamp)) if self.frame_may_leave(window) => {
+            Some((Work::Commands(_), stamp)) if self.frame_may_leave(window, order) => {
                 let flags = self.flags_for(stamp, window);
                 return Some(Next::Commands(header(flags, self.applied)));
             }
             Some((Work::Rma(_), _)) if self.acked < self.touched => awaits_frames = true,
-            Some((Work::Rma(rma), _)) if self.lane_is_open(rma.lane) => return Some(Next::Rma),
+            Some((Work::Rma(rma), _)) if self.rma_may_leave(rma, order) => return Some(Next::Rma),
             _ => {}
         }
         let is_stalled = self.unacked.len() >= window && self.asked < self.unacked[0].0;
@@ -129,13 +147,39 @@ impl Link {
         (self.ack_owed).then(|| Next::Reply(header(Flags::REPLY, self.applied)))
     }
 
-    fn frame_may_leave(&self, window: usize) -> bool {
-        let is_ready = self.due || self.queue.len() > 1;
-        is_ready && self.in_flight.is_empty() && self.unacked.len() < window
+    fn first_is_ready(&self) -> bool {
+        self.due || self.queue.len() > 1
     }
 
-    fn lane_is_open(&self, lane: Lane) -> bool {
-        self.in_flight.len() < MOST_IN_FLIGHT && self.in_flight.iter().all(|rma| rma.lane == lane)
+    fn frame_may_leave(&self, window: usize, order: OrderedAfterWrite) -> bool {
+        let cannot_pass = |earlier: &InFlight| order.send && earlier.is_orderable();
+        self.first_is_ready()
+            && self.in_flight.iter().all(cannot_pass)
+            && self.unacked.len() < window
+    }
+
+    fn rma_may_leave(&self, rma: &Rma, order: OrderedAfterWrite) -> bool {
+        let is_ordered = match rma.lane {
+            Lane::Reads => order.read,
+            Lane::Writes(_) => order.write,
+            Lane::Atomics(..) | Lane::Alone(_) => false,
+        };
+        let cannot_pass =
+            |earlier: &InFlight| is_ordered && rma.keeps_to_first_rail && earlier.is_orderable();
+        self.in_flight.len() < MOST_IN_FLIGHT
+            && (self.in_flight.iter())
+                .all(|earlier| earlier.lane == rma.lane || cannot_pass(earlier))
+    }
+
+    /// The first unit, if it is a frame that is due and that follows no unacknowledged commands.
+    #[inline]
+    pub fn frame_that_rma_could_replace(&self) -> Option<&Commands> {
+        match &self.queue.front()?.work {
+            Work::Commands(frame) if self.first_is_ready() && self.touched <= self.acked => {
+                Some(frame)
+            }
+            _ => None,
+        }
     }
 
     /// The frames up to this one are acknowledged, or will be with no further request.
@@ -181,7 +225,10 @@ impl Link {
             Next::Reply(_) => self.replies.pop_front().map(|(_, words)| words),
             Next::Commands(_) => {
                 let Unit { stamp, work } = self.pop()?;
-                let Work::Commands(Commands { words, reply_words }) = work else {
+                let Work::Commands(Commands {
+                    words, reply_words, ..
+                }) = work
+                else {
                     unreachable!("`next` saw commands");
                 };
                 self.unacked.push_back((self.sent, stamp));
@@ -204,8 +251,13 @@ impl Link {
         unit
     }
 
-    pub fn rma_posted(&mut self, slot: usize, stamp: Stamp, lane: Lane) {
-        self.in_flight.push(InFlight { slot, stamp, lane });
+    pub fn rma_posted(&mut self, slot: usize, stamp: Stamp, lane: Lane, rail: usize) {
+        self.in_flight.push(InFlight {
+            slot,
+            stamp,
+            lane,
+            rail,
+        });
     }
 
     pub fn rma_finished(&mut self, slot: usize) {

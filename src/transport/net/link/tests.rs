@@ -1,9 +1,10 @@
 //! The rules of order and flow, one at a time.
 
-use super::state::{Link, Next};
+use super::state::{Link, Next, Rules};
 use crate::heap::{Offset, Source};
 use crate::job::Pe;
 use crate::transport::base::context::{Contexts, Ctx};
+use crate::transport::fabric::endpoint::OrderedAfterWrite;
 use crate::transport::net::frame::{Flags, FrameHeader};
 use crate::transport::net::work::{Access, Commands, Lane, Rma, Stamp, Unit, Work};
 
@@ -20,6 +21,8 @@ fn queue_frame(link: &mut Link, contexts: Contexts) {
     let work = Work::Commands(Commands {
         words: vec![0],
         reply_words: 0,
+        first_fences: 0,
+        last_fences: 0,
     });
     link.queue.push_back(Unit {
         stamp: stamp(contexts),
@@ -30,7 +33,12 @@ fn queue_frame(link: &mut Link, contexts: Contexts) {
 
 fn queue_rma(link: &mut Link, lane: Lane) {
     let (at, access) = (Offset(0), Access::Write(Source::EMPTY.into()));
-    let work = Work::Rma(Rma { at, access, lane });
+    let work = Work::Rma(Rma {
+        at,
+        access,
+        lane,
+        keeps_to_first_rail: true,
+    });
     link.queue.push_back(Unit {
         stamp: stamp(Contexts::ALL),
         work,
@@ -39,8 +47,16 @@ fn queue_rma(link: &mut Link, lane: Lane) {
 
 /// Lets everything leave that may, and returns it. RMA is posted in slot 0.
 fn pump(link: &mut Link) -> Vec<Next> {
+    pump_with(link, OrderedAfterWrite::default())
+}
+
+fn pump_with(link: &mut Link, order: OrderedAfterWrite) -> Vec<Next> {
     let step = || {
-        let next = link.next(Pe(0), WINDOW)?;
+        let next = link.next(Rules {
+            me: Pe(0),
+            window: WINDOW,
+            order,
+        })?;
         match next {
             Next::Reply(header) | Next::Commands(header) | Next::Probe(header) => {
                 link.frame_sent(next, header);
@@ -49,7 +65,7 @@ fn pump(link: &mut Link) -> Vec<Next> {
                 Unit {
                     stamp,
                     work: Work::Rma(rma),
-                } => link.rma_posted(0, stamp, rma.lane),
+                } => link.rma_posted(0, stamp, rma.lane, 0),
                 _ => panic!("the first unit is no RMA"),
             },
         }
@@ -119,5 +135,21 @@ fn replies_pass_a_blocked_queue_and_no_frame_is_acknowledged_ahead_of_its_reply(
             Next::Reply(FrameHeader { ack: 4, .. }),
             Next::Reply(FrameHeader { ack: 7, .. })
         ]
+    ));
+}
+
+#[test]
+fn what_the_endpoint_keeps_behind_a_write_leaves_with_it() {
+    let (read, write, send) = (true, true, true);
+    let mut link = Link::default();
+    queue_rma(&mut link, Lane::Writes(0));
+    queue_rma(&mut link, Lane::Writes(1));
+    queue_frame(&mut link, Contexts::NONE);
+    queue_rma(&mut link, Lane::Reads);
+    queue_rma(&mut link, Lane::Writes(1));
+    let sent = pump_with(&mut link, OrderedAfterWrite { read, write, send });
+    assert!(matches!(
+        sent[..],
+        [Next::Rma, Next::Rma, Next::Commands(_), Next::Rma]
     ));
 }

@@ -5,8 +5,8 @@ use crate::job::Pe;
 use crate::transport::fabric::endpoint::{Endpoint, TAG_MASK};
 use crate::transport::net::event::Event;
 use crate::transport::net::frame::FrameHeader;
-use crate::transport::net::link::Next;
-use crate::transport::net::work::{Access, Unit, Work};
+use crate::transport::net::link::{Next, Rules};
+use crate::transport::net::work::{Unit, Work};
 
 impl<E: Endpoint> Protocol<E> {
     pub(super) fn pump_all(&mut self) {
@@ -21,7 +21,18 @@ impl<E: Endpoint> Protocol<E> {
 
     /// Posts all that may leave for one PE.
     pub(super) fn pump(&mut self, pe: Pe) {
-        while let Some(next) = self.links.to(pe).next(self.config.me, self.config.window) {
+        let rules = Rules {
+            me: self.config.me,
+            window: self.config.window,
+            order: self.slots.capabilities.ordered_after_write,
+        };
+        loop {
+            if self.config.by_nic {
+                self.take_nic_path(pe);
+            }
+            let Some(next) = self.links.to(pe).next(rules) else {
+                break;
+            };
             let posted = match next {
                 Next::Reply(header) | Next::Commands(header) | Next::Probe(header) => {
                     self.post_frame(pe, next, header)
@@ -59,10 +70,9 @@ impl<E: Endpoint> Protocol<E> {
         else {
             unreachable!("`next` saw RMA");
         };
-        let rail = match rma.access {
-            // Two NICs' atomics do not exclude each other.
-            Access::Atomic { .. } => 0,
-            _ => self.pieces as usize % self.slots.capabilities.rails,
+        let rail = match rma.keeps_to_first_rail {
+            true => 0,
+            false => self.pieces as usize % self.slots.capabilities.rails,
         };
         let arguments = link.arguments.len();
         let posted = self.slots.start_rma(rail, pe, rma, &mut link.arguments);
@@ -70,7 +80,7 @@ impl<E: Endpoint> Protocol<E> {
             return false;
         };
         let (lane, has_more) = (rma.lane, rma.has_more());
-        link.rma_posted(slot, stamp, lane);
+        link.rma_posted(slot, stamp, lane, rail);
         self.pieces += 1;
         self.queued -= 8 * (arguments - link.arguments.len());
         if !has_more
@@ -79,7 +89,10 @@ impl<E: Endpoint> Protocol<E> {
                 ..
             }) = link.pop()
         {
-            rma.retire();
+            if let Some(words) = rma.retire() {
+                self.queued -= 8 * words.len();
+                self.recycle(words);
+            }
             self.queued -= UNIT_COST;
         }
         self.confirm_writes();

@@ -7,7 +7,7 @@ use crate::job::Pe;
 use crate::transport::base::batch::{Batch, Operands};
 use crate::transport::base::context::{Contexts, Ctx};
 use crate::transport::base::loan::Loan;
-use crate::transport::fabric::endpoint::{AtomicKind, Endpoint};
+use crate::transport::fabric::endpoint::{AtomicKind, Capabilities, Endpoint};
 use crate::transport::net::command::{self, Command, words_for};
 use crate::transport::net::ring::Ring;
 use crate::transport::net::submission::Label;
@@ -51,7 +51,8 @@ impl<E: Endpoint> Protocol<E> {
         answer: Option<Loan>,
         write: impl FnOnce(&mut Vec<u64>),
     ) {
-        let limit = self.config.frame_words;
+        // One word is kept for a fence.
+        let limit = self.config.frame_words - 1;
         let reply = answer.as_ref().map_or(0, |room| words_for(room.len()));
         let fits = matches!(self.links.to(pe).queue.back(), Some(Unit { work: Work::Commands(frame), .. })
             if frame.words.len() + len <= limit && frame.reply_words + reply <= limit);
@@ -67,6 +68,13 @@ impl<E: Endpoint> Protocol<E> {
             unreachable!("a frame was just found or opened");
         };
         let before = frame.words.len();
+        if self.config.by_nic
+            && std::mem::replace(&mut frame.last_fences, self.fences) != self.fences
+        {
+            frame
+                .words
+                .push(Command::Fence.at(Offset(self.fences as usize)));
+        }
         write(&mut frame.words);
         self.queued += 8 * (frame.words.len() - before);
         frame.reply_words += reply;
@@ -88,6 +96,8 @@ impl<E: Endpoint> Protocol<E> {
         let work = Work::Commands(Commands {
             words,
             reply_words: 0,
+            first_fences: self.fences,
+            last_fences: self.fences,
         });
         let link = self.links.to(pe);
         link.queue.push_back(Unit { stamp, work });
@@ -196,8 +206,25 @@ impl<E: Endpoint> Protocol<E> {
     fn queue_rma(&mut self, pe: Pe, ctx: Ctx, at: Offset, access: Access, now: Duration) {
         let stamp = self.stamp(ctx.alone());
         let lane = access.lane(self.fences, stamp.serial);
-        let (link, work) = (self.links.to(pe), Work::Rma(Rma { at, access, lane }));
-        link.keep_awake(now);
+        let Capabilities {
+            rails,
+            hardware_rma,
+            ..
+        } = self.slots.capabilities;
+        // Two NICs' atomics do not exclude each other.
+        let keeps_to_first_rail = rails == 1 || matches!(access, Access::Atomic { .. });
+        let (link, work) = (
+            self.links.to(pe),
+            Work::Rma(Rma {
+                at,
+                access,
+                lane,
+                keeps_to_first_rail,
+            }),
+        );
+        if !hardware_rma {
+            link.keep_awake(now);
+        }
         link.queue.push_back(Unit { stamp, work });
         self.pump(pe);
     }

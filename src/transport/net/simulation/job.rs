@@ -3,7 +3,7 @@
 use super::model::Area;
 use crate::heap::{Offset, Region};
 use crate::job::Pe;
-use crate::transport::fabric::endpoint::Capabilities;
+use crate::transport::fabric::endpoint::{Capabilities, OrderedAfterWrite};
 use crate::transport::fabric::simulator::{SimulatedEndpoint, Simulator};
 use crate::transport::net::config::Config;
 use crate::transport::net::protocol::Protocol;
@@ -47,8 +47,9 @@ pub(super) struct Job {
 }
 
 impl Job {
-    /// Every limit is tiny, so that short programs reach it.
-    pub fn new(seed: u64) -> Self {
+    /// Every limit is tiny, so that short programs reach it. Half of the jobs have RMA in hardware
+    /// even if `hardware_rma` is false.
+    pub fn new(seed: u64, hardware_rma: bool) -> Self {
         let (mut rng, mut memory) = (Rng::with_seed(seed), Memory::default());
         let n_pes = if seed % 50 == 49 {
             rng.usize(6..=64)
@@ -61,6 +62,12 @@ impl Job {
             eager_message: 8 * rng.usize(24..48),
             needs_registration: rng.bool(),
             writes_finish_on_delivery: rng.bool(),
+            hardware_rma: hardware_rma || rng.bool(),
+            ordered_after_write: OrderedAfterWrite {
+                read: rng.bool(),
+                write: rng.bool(),
+                send: rng.bool(),
+            },
         };
         let uses_nic_atomics = rng.u8(..4) == 0;
         let config = Config {
@@ -70,6 +77,12 @@ impl Job {
             stage: 8 * rng.usize(8..32),
             slots: [(); 4].map(|()| rng.usize(1..6)),
             queue_limit: 512 << rng.u8(..6),
+            // Some areas lie beyond it, as the allocation table does.
+            registered: if hardware_rma || rng.u8(..4) > 0 {
+                WRITABLE
+            } else {
+                2 * Area::BYTES
+            },
             peer_timeout: PEER_TIMEOUT,
             ..Config::new(Pe(0), n_pes, rng.u64(..), capabilities, uses_nic_atomics)
         };

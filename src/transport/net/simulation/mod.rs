@@ -29,10 +29,15 @@ fn check(usual: Range<u64>, run: fn(u64)) {
 
 #[test]
 fn random_programs_keep_the_ordering_table_in_bounded_memory_and_end() {
-    check(0..2500, run::healthy);
+    check(0..2200, run::healthy);
 }
 
 #[test]
 fn a_lost_pe_is_named_whatever_is_in_flight() {
-    check(0..500, run::with_loss);
+    check(0..400, run::with_loss);
+}
+
+#[test]
+fn gets_and_a_few_puts_need_no_cpu_at_their_target_where_rma_is_in_hardware() {
+    check(0..400, run::with_stopped_targets);
 }

@@ -15,14 +15,16 @@ struct Run {
     threads: Vec<Thread>,
     messages: Messages,
     lost: Option<Pe>,
+    /// The one PE whose CPU runs, if the others are stopped.
+    alone: Option<Pe>,
     /// How often a thread has got somewhere.
     advances: u64,
     job: Job,
 }
 
 impl Run {
-    fn new(seed: u64) -> Self {
-        let mut job = Job::new(seed);
+    fn new(seed: u64, hardware_rma: bool) -> Self {
+        let mut job = Job::new(seed, hardware_rma);
         let n_pes = job.protocols.len();
         let (count, operations) = (n_pes + job.rng.usize(..=n_pes.min(3)), (48 / n_pes).max(4));
         let threads = (0..count)
@@ -32,6 +34,7 @@ impl Run {
             threads,
             messages: Messages::default(),
             lost: None,
+            alone: None,
             advances: 0,
             job,
         }
@@ -50,7 +53,7 @@ impl Run {
     }
 
     fn poll(&mut self, pe: Pe, flushes: bool) {
-        if self.lost == Some(pe) {
+        if self.lost == Some(pe) || self.alone.is_some_and(|alone| alone != pe) {
             return;
         }
         let protocol = &mut self.job.protocols[pe.index()];
@@ -129,7 +132,10 @@ impl Run {
 }
 
 pub(super) fn healthy(seed: u64) {
-    let mut run = Run::new(seed);
+    to_the_end(&mut Run::new(seed, false));
+}
+
+fn to_the_end(run: &mut Run) {
     // A ping prompts an acknowledgement, and could hide that one is missing. So only some jobs age.
     let mut pings = if run.job.rng.bool() { 3 } else { 0 };
     let has_ended = run.until(|run| {
@@ -170,7 +176,7 @@ pub(super) fn healthy(seed: u64) {
 }
 
 pub(super) fn with_loss(seed: u64) {
-    let mut run = Run::new(seed);
+    let mut run = Run::new(seed, false);
     (0..run.job.rng.usize(..600)).for_each(|_| run.random_step());
     let (lost, loss) = (
         run.job.random_pe(),
@@ -194,5 +200,17 @@ pub(super) fn with_loss(seed: u64) {
     assert!(
         reported.iter().all(|&(pe, is_lost)| pe == lost || !is_lost),
         "{reported:?}"
+    );
+}
+
+/// After any program, all but one PE stop, and that one goes on with lone puts and gets.
+pub(super) fn with_stopped_targets(seed: u64) {
+    let mut run = Run::new(seed, true);
+    to_the_end(&mut run);
+    run.alone = Some(run.threads[0].pe);
+    run.threads[0].keep_to_lone_operations(40);
+    assert!(
+        run.until(|run| run.threads[0].has_ended()),
+        "an operation needs its target's CPU"
     );
 }

@@ -12,7 +12,7 @@ use crate::transport::base::loan::Loan;
 use crate::transport::fabric::endpoint::AtomicKind;
 use crate::transport::fabric::simulator::SimulatedEndpoint;
 use crate::transport::net::command::Short;
-use crate::transport::net::protocol::{Protocol, Ticket};
+use crate::transport::net::protocol::{FEW, Protocol, Ticket};
 use crate::transport::net::ring::Ring;
 use crate::transport::net::submission::Submission;
 use std::mem::ManuallyDrop;
@@ -23,6 +23,9 @@ use std::sync::Arc;
 const SHORT: usize = 6;
 /// The longest entry of a ring.
 const ENTRY: usize = 3 + SHORT;
+
+/// The last kind of operation.
+const QUIET_ALL: u8 = 19;
 
 /// What to check or do when a loan has come back.
 enum Purpose {
@@ -62,6 +65,8 @@ pub(super) struct Thread {
     left: usize,
     /// It repeats its last kind of operation this many more times.
     burst: (u8, usize),
+    /// It keeps to what needs nothing of a target's CPU.
+    lone: bool,
     pending: Vec<Pending>,
     blocked: Blocked,
 }
@@ -79,6 +84,7 @@ impl Thread {
             areas,
             left,
             burst: (0, 0),
+            lone: false,
             pending: Vec::new(),
             blocked: Blocked::No,
         }
@@ -145,8 +151,15 @@ impl Thread {
         self.pending.len() < before
     }
 
+    /// From now on it makes only a few puts, gets and fences between two quiets, `left` in all.
+    pub fn keep_to_lone_operations(&mut self, left: usize) {
+        (self.left, self.lone) = (left, true);
+    }
+
     fn start(&mut self, job: &mut Job, messages: &mut Messages) {
         self.burst = match self.burst {
+            _ if self.lone && self.left % FEW == 1 => (QUIET_ALL, 0),
+            _ if self.lone => ([0, 0, 6, 14][job.rng.usize(..4)], 0),
             (kind, more @ 1..) => (kind, more - 1),
             _ if job.rng.u8(..12) == 0 => (job.rng.u8(..13), job.rng.usize(4..24)),
             _ => (job.rng.u8(..20), 0),
@@ -187,8 +200,8 @@ impl Thread {
                     .for_each(|&(target, index)| job.areas[target][index].fence());
             }
             17 => self.blocked = Blocked::Loans,
-            _ => {
-                let contexts = if job.rng.bool() {
+            kind => {
+                let contexts = if kind >= QUIET_ALL {
                     Contexts::ALL
                 } else {
                     ctx.alone()
