@@ -1,21 +1,63 @@
-//! How much memory this process may use, and a PE's share of it.
+//! How much memory this process may use, in each of the ways in which it is limited.
 
+use crate::sys::{self, memory_limits};
 use std::fs;
 use std::path::Path;
 
-const HUGE_PAGE: usize = 2 << 20;
+/// Valgrind has about 64 GiB of addresses for a program, and a PE maps all the heaps of its host.
+const MEMORY_UNDER_VALGRIND: usize = 16 << 30;
 
-/// Physical memory, capped by the limits of this process's control groups.
-pub(crate) fn usable_memory() -> usize {
-    let physical = crate::sys::host::physical_memory();
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let limit = cgroup_limit(&groups, |path| fs::read_to_string(path).ok());
-    physical.min(limit.unwrap_or(usize::MAX))
+/// All are in bytes, and `usize::MAX` is no limit.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    /// Physical memory, capped by the limits of the process's control groups.
+    pub memory: usize,
+    pub address_space: usize,
+    /// The address space that is in use already.
+    pub mapped: usize,
+    pub file_size: usize,
+    /// What may be pinned, once the soft limit is raised.
+    pub locked: usize,
 }
 
-/// The heap of one of `pes_on_host` PEs that share `memory`. Only touched pages cost anything.
-pub(crate) fn default_heap_size(memory: usize, pes_on_host: usize) -> usize {
-    (memory / pes_on_host.max(1) / HUGE_PAGE).max(1) * HUGE_PAGE
+impl Limits {
+    pub fn own() -> Self {
+        let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        let caps = [
+            cgroup_limit(&groups, |path| fs::read_to_string(path).ok()),
+            sys::valgrind::is_running().then_some(MEMORY_UNDER_VALGRIND),
+        ];
+        let physical = sys::host::physical_memory();
+        Self {
+            memory: caps.into_iter().flatten().fold(physical, usize::min),
+            address_space: memory_limits::address_space().unwrap_or(usize::MAX),
+            mapped: memory_limits::mapped(),
+            file_size: memory_limits::file_size().unwrap_or(usize::MAX),
+            locked: memory_limits::locked().unwrap_or(usize::MAX),
+        }
+    }
+
+    pub fn to_words(self) -> [u64; 5] {
+        [
+            self.memory,
+            self.address_space,
+            self.mapped,
+            self.file_size,
+            self.locked,
+        ]
+        .map(|bytes| bytes as u64)
+    }
+
+    pub fn from_words(words: [u64; 5]) -> Self {
+        let [memory, address_space, mapped, file_size, locked] = words.map(|bytes| bytes as usize);
+        Self {
+            memory,
+            address_space,
+            mapped,
+            file_size,
+            locked,
+        }
+    }
 }
 
 /// The tightest limit on the groups that `/proc/self/cgroup` lists, and on their ancestors.
@@ -60,12 +102,5 @@ mod tests {
         assert_eq!(cgroup_limit("0::/job/step\n", read), Some(3000));
         assert_eq!(cgroup_limit("4:memory:/job\n0::/\n", read), Some(5000));
         assert_eq!(cgroup_limit("1:cpu:/job\n0::/other\n", read), None);
-    }
-
-    #[test]
-    fn a_share_is_a_whole_number_of_huge_pages() {
-        assert_eq!(default_heap_size(100 << 20, 3), 32 << 20);
-        assert_eq!(default_heap_size(1 << 20, 8), 2 << 20);
-        assert!(usable_memory() >= HUGE_PAGE);
     }
 }

@@ -6,7 +6,7 @@ mod parse;
 use std::ffi::OsString;
 use std::time::Duration;
 
-pub(crate) use memory::{default_heap_size, usable_memory};
+pub(crate) use memory::Limits;
 
 use crate::error::{Bytes, Result, error};
 

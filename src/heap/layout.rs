@@ -10,10 +10,10 @@ use std::ops::{Add, Range};
 
 /// Objects start and end on cache lines, so two of them never share one.
 pub(crate) const GRANULE: usize = 64;
-/// Every mapping starts on a multiple of this, so an aligned offset is an aligned address.
+/// The greatest [`Layout::align`].
 pub(crate) const MAX_ALIGN: usize = 1 << 30;
 /// The size of a huge page, and the alignment of each region.
-pub(super) const HUGE_PAGE: usize = 2 << 20;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// A position in a mapping. It names the same place on every PE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +40,8 @@ pub(crate) struct Layout {
     pub pool: Range<usize>,
     /// One word per granule of the heap: the object that starts there, while this PE holds it.
     pub table: Range<usize>,
+    /// Every mapping starts on a multiple of this, so up to it an aligned offset is an aligned address.
+    pub align: usize,
 }
 
 impl Layout {
@@ -47,8 +49,8 @@ impl Layout {
     /// heap, and programs that overrun one a little work with other libraries.
     pub const MARGIN: usize = 4096;
 
-    /// `pinned` says that the network needs real pages behind everything that is registered.
-    pub fn new(heap: usize, globals: usize, pinned: bool) -> Self {
+    /// A layout with regions of these lengths. It asks for no more alignment than the heap is long.
+    pub fn new(heap: usize, globals: usize, pool: usize) -> Self {
         let after = |before: &Range<usize>, len: usize| {
             let start = before.end.next_multiple_of(HUGE_PAGE);
             start..start + len
@@ -57,9 +59,10 @@ impl Layout {
         let margin = if globals > 0 { Self::MARGIN } else { 0 };
         let globals = after(&(0..heap.end + margin), globals);
         let inbox = after(&globals, HUGE_PAGE);
-        let pool = after(&inbox, if pinned { 64 << 20 } else { 1 << 30 });
+        let pool = after(&inbox, pool);
         let table = after(&pool, heap.len() / GRANULE * 8);
         Self {
+            align: heap.end.next_power_of_two().clamp(HUGE_PAGE, MAX_ALIGN),
             heap,
             globals,
             inbox,

@@ -1,102 +1,82 @@
-//! The sparse anonymous file behind a PE's memory, and its mappings.
-//!
-//! The file has no name, so nothing outlives the job. PEs of one host open each other's through
-//! `/proc`, which the kernel allows to the same user only.
+//! A mapping of a PE's memory file, and the pages behind it.
 
-use super::layout::{HUGE_PAGE, MAX_ALIGN};
-use super::{Offset, Region, raw};
-use memmap2::{MmapOptions, MmapRaw};
-use std::fs::{File, OpenOptions};
+use super::file::MemoryFile;
+use super::layout::{HUGE_PAGE, Offset};
+use super::raw;
+use super::region::Region;
+use crate::sys::valgrind;
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
-use std::os::unix::fs::MetadataExt;
+use std::ptr::null_mut;
 
 const MADV_COLLAPSE: libc::c_int = 25;
 /// From this size on, giving pages back to the kernel is worth the faults that follow.
 const PUNCH_FROM: usize = 4 << 20;
 
-pub(crate) struct MemoryFile(File);
-
 impl MemoryFile {
-    pub fn create() -> io::Result<Self> {
-        // SAFETY: the name is a C string.
-        let fd = unsafe { libc::memfd_create(c"symheap".as_ptr(), libc::MFD_CLOEXEC) };
-        if fd < 0 {
-            return Err(io::Error::last_os_error());
+    /// Maps the first `len` bytes, which are whole pages, at a multiple of `align`.
+    pub fn map(&self, len: usize, align: usize) -> io::Result<Mapping> {
+        // `mmap` cannot align, so this reserves more, and gives back what lies on either side.
+        // SAFETY: the reservation is new, so nothing uses what is unmapped or mapped over.
+        unsafe {
+            let room = mmap_anonymous(
+                null_mut(),
+                len + align,
+                ProtFlags::empty(),
+                MapFlags::PRIVATE,
+            )?;
+            let before = room.cast::<u8>().align_offset(align);
+            let base = room.byte_add(before);
+            if before > 0 {
+                munmap(room, before)?;
+            }
+            munmap(base.byte_add(len), align - before)?;
+            let mapping = Mapping {
+                base: base.cast(),
+                len,
+                pinned: false,
+                under_valgrind: valgrind::is_running(),
+            };
+            let access = ProtFlags::READ | ProtFlags::WRITE;
+            mmap(
+                base,
+                len,
+                access,
+                MapFlags::SHARED | MapFlags::FIXED,
+                self,
+                0,
+            )?;
+            // A core dump would otherwise fill in every page of every sparse heap on the host.
+            _ = mapping.advise(0..len, libc::MADV_DONTDUMP);
+            // So would Valgrind's leak check.
+            valgrind::allow_access(mapping.addresses(0..len));
+            mapping.mark_unused(0..len);
+            Ok(mapping)
         }
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        let file = unsafe { File::from_raw_fd(fd) };
-        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-        Ok(Self(file))
-    }
-
-    /// What another process of this host passes to [`open`](Self::open).
-    pub fn identity(&self) -> io::Result<[u64; 3]> {
-        let (pid, fd) = (std::process::id(), self.0.as_raw_fd());
-        Ok([pid.into(), fd as u64, self.0.metadata()?.ino()])
-    }
-
-    pub fn open([pid, fd, inode]: [u64; 3]) -> io::Result<Self> {
-        let path = format!("/proc/{pid}/fd/{fd}");
-        // In another process namespace that path is a stranger's file, which must not be opened.
-        if std::fs::metadata(&path)?.ino() != inode {
-            return Err(io::ErrorKind::NotFound.into());
-        }
-        OpenOptions::new()
-            .read(true)
-            .write(true)
-            .open(path)
-            .map(Self)
-    }
-
-    pub fn set_len(&self, len: usize) -> io::Result<()> {
-        self.0.set_len(len as u64)
-    }
-
-    pub fn map(&self, len: usize) -> io::Result<Mapping> {
-        // memmap2 cannot align a mapping, so it reserves room and the file is mapped again inside.
-        let reservation = MmapOptions::new().len(len + MAX_ALIGN).map_raw(&self.0)?;
-        let start = reservation.as_mut_ptr();
-        let base = start.wrapping_add(start.align_offset(MAX_ALIGN));
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
-        // SAFETY: the range lies inside the reservation, which nothing uses yet.
-        let mapped = unsafe { libc::mmap(base.cast(), len, access, flags, self.0.as_raw_fd(), 0) };
-        if mapped == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
-        // A core dump would otherwise fill in every page of every sparse heap on the host.
-        // SAFETY: the advice changes no contents.
-        unsafe { libc::madvise(start.cast(), reservation.len(), libc::MADV_DONTDUMP) };
-        Ok(Mapping {
-            _reservation: reservation,
-            base,
-            len,
-            pinned: false,
-        })
-    }
-}
-
-impl AsFd for MemoryFile {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
     }
 }
 
 /// One PE's memory as this process sees it.
 pub(crate) struct Mapping {
-    _reservation: MmapRaw,
     base: *mut u8,
     len: usize,
     /// A NIC holds on to the pages, so they must never be swapped for fresh ones.
     pinned: bool,
+    under_valgrind: bool,
 }
 
 // SAFETY: a mapping is an address range that hands out raw pointers only.
 unsafe impl Send for Mapping {}
 // SAFETY: as above.
 unsafe impl Sync for Mapping {}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the range is this value's own, and its regions borrow it.
+        _ = unsafe { munmap(self.base.cast(), self.len) };
+    }
+}
 
 impl Mapping {
     #[inline]
@@ -115,8 +95,31 @@ impl Mapping {
         self.base.wrapping_add(offset.0)
     }
 
-    /// Puts real pages behind the first `len` bytes, for good.
-    pub fn pin(&mut self, len: usize) -> io::Result<()> {
+    fn addresses(&self, range: Range<usize>) -> Range<usize> {
+        self.base.addr() + range.start..self.base.addr() + range.end
+    }
+
+    /// Tells Valgrind that a range may be given to system calls, and may hold pointers.
+    #[inline]
+    pub fn mark_used(&self, range: Range<usize>) {
+        if self.under_valgrind {
+            valgrind::mark_used(self.addresses(range));
+        }
+    }
+
+    /// Keeps Valgrind's leak check out of a range. A new mapping is all unused.
+    #[inline]
+    pub fn mark_unused(&self, range: Range<usize>) {
+        if self.under_valgrind {
+            valgrind::mark_unused(self.addresses(range));
+        }
+    }
+
+    /// Puts real pages behind the first `len` bytes, for good: `huge` ones, as far as it can.
+    pub fn pin(&mut self, len: usize, huge: bool) -> io::Result<()> {
+        if huge {
+            self.use_huge_pages(Offset(0), len);
+        }
         self.pinned = true;
         // SAFETY: the advice changes no contents.
         match unsafe { self.advise(0..len, libc::MADV_POPULATE_WRITE) } {
@@ -161,9 +164,10 @@ impl Mapping {
 
     /// Asks for huge pages behind a range, which commits its memory. A refusal is harmless.
     ///
-    /// # Safety
-    /// The range is inside the mapping.
-    pub unsafe fn use_huge_pages(&self, start: Offset, len: usize) {
+    /// # Panics
+    /// If the range is not inside the mapping.
+    pub fn use_huge_pages(&self, start: Offset, len: usize) {
+        assert!(start.0 + len <= self.len);
         if self.pinned {
             return;
         }
@@ -197,16 +201,17 @@ fn whole_pages(start: Offset, len: usize, page: usize) -> Range<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::heap::MAX_ALIGN;
 
     #[test]
     fn zeroing_a_large_unaligned_range_spares_its_neighbours_in_every_mapping() {
         let len = 16 << 20;
         let file = MemoryFile::create().unwrap();
         file.set_len(len).unwrap();
-        let mine = file.map(len).unwrap();
-        let theirs = MemoryFile::open(file.identity().unwrap())
+        let mine = file.map(len, MAX_ALIGN).unwrap();
+        let theirs = MemoryFile::open(file.identity())
             .unwrap()
-            .map(len)
+            .map(len, MAX_ALIGN)
             .unwrap();
         let zeroed = 4160..9_000_000;
         // SAFETY: both mappings are `len` long and private to this test.

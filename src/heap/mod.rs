@@ -1,6 +1,7 @@
 //! A PE's memory: its mapping, the regions in it and the allocators. Nothing here communicates.
 
 pub(crate) mod atomic;
+mod file;
 #[cfg(feature = "bridge")]
 pub(crate) mod globals;
 mod layout;
@@ -11,8 +12,9 @@ pub(crate) mod raw;
 mod region;
 pub(crate) mod table;
 
-pub(crate) use layout::{GRANULE, Layout, MAX_ALIGN, Offset};
-pub(crate) use mapping::{Mapping, MemoryFile};
+pub(crate) use file::MemoryFile;
+pub(crate) use layout::{GRANULE, HUGE_PAGE, Layout, MAX_ALIGN, Offset};
+pub(crate) use mapping::Mapping;
 pub(crate) use pool::{Block, Pool};
 pub(crate) use ranges::{End, FreeRanges};
 pub(crate) use region::{Region, Source};

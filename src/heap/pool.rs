@@ -1,6 +1,7 @@
 //! Private registered memory: network buffers, staging, and teams' synchronisation words.
 
 use super::layout::Offset;
+use super::mapping::Mapping;
 use super::ranges::{End, FreeRanges};
 use super::region::Region;
 use crate::error::{Bytes, Result, error};
@@ -12,7 +13,7 @@ const ALIGN: usize = 128;
 
 pub(crate) struct Pool {
     /// The whole mapping, in which `range` lies.
-    memory: Region<'static>,
+    mapping: &'static Mapping,
     range: Range<usize>,
     free: Lock<FreeRanges>,
 }
@@ -25,10 +26,10 @@ pub(crate) struct Block {
 }
 
 impl Pool {
-    pub fn new(memory: Region<'static>, range: Range<usize>) -> Self {
+    pub fn new(mapping: &'static Mapping, range: Range<usize>) -> Self {
         let free = Lock::new(FreeRanges::new(range.clone()));
         Self {
-            memory,
+            mapping,
             range,
             free,
         }
@@ -50,10 +51,11 @@ impl Pool {
                 Bytes(self.range.len())
             ));
         };
+        self.mapping.mark_used(start..start + len);
         Ok(Block {
             pool: self,
             offset: Offset(start),
-            region: self.memory.slice(start..start + len),
+            region: self.mapping.region().slice(start..start + len),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! What each PE tells the others about itself at start-up, and what follows from all the answers.
 
-use crate::config::{self, Settings};
+use super::sizing::Member;
+use crate::config::{Limits, Settings};
 use crate::error::{Bytes, Result, error};
 use crate::job::Pe;
 use crate::record::{Reader, Writer, hash};
@@ -23,7 +24,7 @@ pub(super) struct Profile {
     pub host_name: String,
     /// How to open its memory; the first number is its process id.
     pub file: [u64; 3],
-    pub memory: usize,
+    pub limits: Limits,
     pub globals: usize,
     /// The cores that it may use, as if they were consecutive.
     cores: Range<usize>,
@@ -61,7 +62,6 @@ impl Profile {
             settings.native_atomics.into(),
             settings.connected_endpoints.into(),
         ];
-        let memory = config::usable_memory();
         Self {
             shared,
             machine,
@@ -69,7 +69,7 @@ impl Profile {
             realm,
             host_name,
             file,
-            memory,
+            limits: Limits::own(),
             globals,
             cores: own_cores(),
         }
@@ -80,12 +80,12 @@ impl Profile {
         record
             .bytes(VERSION.as_bytes())
             .bytes(self.host_name.as_bytes());
-        let sizes =
-            [self.memory, self.globals, self.cores.start, self.cores.end].map(|size| size as u64);
+        let sizes = [self.globals, self.cores.start, self.cores.end].map(|size| size as u64);
         for number in [
             &self.shared[..],
             &[self.machine, self.network, self.realm],
             &self.file,
+            &self.limits.to_words(),
             &sizes,
         ]
         .concat()
@@ -105,7 +105,7 @@ impl Profile {
             network: next()?,
             realm: next()?,
             file: [next()?, next()?, next()?],
-            memory: next()? as usize,
+            limits: Limits::from_words([next()?, next()?, next()?, next()?, next()?]),
             globals: next()? as usize,
             cores: next()? as usize..next()? as usize,
         })
@@ -181,16 +181,20 @@ impl Profiles {
             .all(|profile| profile.network == self.0[0].network)
     }
 
-    /// The smallest of the PEs' shares of their machines' memory.
-    pub fn default_heap_size(&self) -> usize {
-        let mut sharers = HashMap::new();
-        self.0
-            .iter()
-            .for_each(|profile| *sharers.entry(profile.machine).or_insert(0) += 1);
-        let share = |profile: &Profile| {
-            config::default_heap_size(profile.memory, sharers[&profile.machine])
+    /// Each PE's limits, and the numbers of PEs that share its machine and its host.
+    pub fn members(&self, pes_per_host: Option<usize>) -> Vec<Member> {
+        let hosts = self.hosts(pes_per_host, |_| false);
+        let (mut sharers, mut neighbours) = (HashMap::new(), vec![0; hosts.len()]);
+        for (profile, &host) in self.0.iter().zip(&hosts) {
+            *sharers.entry(profile.machine).or_insert(0) += 1;
+            neighbours[host] += 1;
+        }
+        let member = |(profile, host): (&Profile, usize)| Member {
+            limits: profile.limits,
+            sharers: sharers[&profile.machine],
+            neighbours: neighbours[host],
         };
-        self.0.iter().map(share).min().expect("a job has a PE")
+        self.0.iter().zip(hosts).map(member).collect()
     }
 
     /// The number of PEs on this one's machine, and of the cores that they may use between them.

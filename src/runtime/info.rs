@@ -1,9 +1,10 @@
 //! The text of `symheap info`.
 
-use super::start::PINNED_HEAP;
+use super::sizing::{Member, Sizing};
 use crate::Result;
-use crate::config::{self, Settings};
+use crate::config::{Limits, Settings};
 use crate::error::Bytes;
+use crate::heap::Layout;
 use crate::transport::{Provider, describe_providers};
 use std::fmt::Write;
 
@@ -18,16 +19,34 @@ pub fn info(pes: usize) -> Result<String> {
         row(&mut text, name, &value);
     }
 
-    let memory = config::usable_memory();
-    let heap = settings
-        .heap_size
-        .unwrap_or_else(|| config::default_heap_size(memory, pes));
+    let limits = Limits::own();
+    let member = Member {
+        limits,
+        sharers: pes,
+        neighbours: pes,
+    };
+    let sizing = Sizing::new(vec![member], &settings, 0);
+    let heap = |layout: &Result<Layout>| match layout {
+        Ok(layout) => Bytes(layout.heap.len()).to_string(),
+        Err(error) => format!("refused ({error})"),
+    };
+    let sparse = sizing.sparse();
+    let pinned = sparse.clone().and_then(|sparse| sizing.pinned(&sparse));
     text += "\nMemory\n";
-    row(&mut text, "usable on this host", &Bytes(memory));
+    row(&mut text, "usable on this host", &Bytes(limits.memory));
+    for (name, bytes) in [
+        ("ulimit -v", limits.address_space),
+        ("ulimit -f", limits.file_size),
+        ("ulimit -l", limits.locked),
+    ] {
+        if bytes != usize::MAX {
+            row(&mut text, name, &Bytes(bytes));
+        }
+    }
     row(
         &mut text,
         "heap per PE",
-        &format_args!("{} with {pes} PE(s) on the host", Bytes(heap)),
+        &format_args!("{} with {pes} PE(s) on the host", heap(&sparse)),
     );
 
     text += "\nlibfabric (only jobs that span hosts load it)\n";
@@ -41,9 +60,9 @@ pub fn info(pes: usize) -> Result<String> {
             for (case, loopback) in [("between hosts", false), ("within this machine", true)] {
                 let chosen =
                     Provider::choose(&settings, loopback).map(|provider| match provider.pins() {
-                        true if settings.heap_size.is_none() => format!(
+                        true => format!(
                             "{provider}; it pins memory, so the heap is {}",
-                            Bytes(heap.min(PINNED_HEAP))
+                            heap(&pinned)
                         ),
                         _ => provider.to_string(),
                     });

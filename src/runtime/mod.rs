@@ -4,7 +4,9 @@ mod address_exchange;
 mod atomics;
 mod info;
 mod life;
+mod neighbours;
 mod preferences;
+mod sizing;
 mod start;
 mod world;
 

@@ -79,8 +79,9 @@ struct Search<'a, 'b> {
     contents: Contents<'a>,
     /// `usize::MAX` if the product overflowed.
     bytes: usize,
-    /// Beyond [`MAX_ALIGN`] if it is not allowed.
+    /// Beyond `max_align` if it is not allowed.
     align: usize,
+    max_align: usize,
     heap: usize,
     id: u64,
 }
@@ -98,6 +99,7 @@ impl Collective<'_> {
     pub(super) fn allocate(&mut self, demand: Demand) -> Result<Allocation> {
         let team = self.team;
         self.state.objects += 1;
+        let layout = &transport::get().topology.segment.layout;
         let mut search = Search {
             id: allocator::object_id(team.id(), self.state.objects),
             collective: self,
@@ -108,11 +110,12 @@ impl Collective<'_> {
             } else {
                 2 * MAX_ALIGN
             },
-            heap: transport::get().topology.segment.layout.heap.len(),
+            max_align: layout.align,
+            heap: layout.heap.len(),
         };
         let (claim, (holdings, mark)) = {
             let mut allocator = allocator::lock();
-            let tries = !search.is_large() && search.align <= MAX_ALIGN;
+            let tries = !search.is_large() && search.align <= search.max_align;
             (
                 tries.then(|| search.claim_first(&mut allocator)).flatten(),
                 allocator.holdings(team),
@@ -167,9 +170,7 @@ impl Collective<'_> {
 pub(super) fn back_with_huge_pages(offset: Offset, len: usize) {
     let topology = transport::get().topology;
     if HUGE.contains(&len) && topology.settings.huge_pages {
-        assert!(offset.0 + len <= topology.segment.layout.heap.end);
-        // SAFETY: the range was just found to lie in the mapping.
-        unsafe { topology.segment.mapping.use_huge_pages(offset, len) };
+        topology.segment.mapping.use_huge_pages(offset, len);
     }
 }
 
@@ -208,6 +209,7 @@ impl Search<'_, '_> {
 
     fn fill(&self, offset: Offset) {
         let segment = &transport::get().topology.segment;
+        segment.mapping.mark_used(offset.0..offset.0 + self.len());
         if let Contents::Zeros = self.contents {
             // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
             unsafe { segment.mapping.zero(offset, self.len()) };
@@ -268,12 +270,12 @@ impl Search<'_, '_> {
                 .ok_or_else(|| error!(Mismatch, "{message}"))?(&message);
             (self.bytes, self.align) = (first.bytes, first.align as usize);
         }
-        if self.align > MAX_ALIGN {
+        if self.align > self.max_align {
             let align = demand.align;
             return Err(error!(
                 InvalidArgument,
                 "cannot align an object to {align} bytes: that must be a power of two up to {}",
-                Bytes(MAX_ALIGN)
+                Bytes(self.max_align)
             ));
         }
         let found = if self.bytes <= self.heap {

@@ -41,7 +41,8 @@ impl Allocation {
                     if_unequal: None,
                 }) {
                     Ok(moved) => {
-                        (moved.region().slice(0..kept)).copy_from(self.region().slice(0..kept));
+                        let segment = &transport::get().topology.segment;
+                        segment.copy_onto_zeros(self.offset, moved.offset, kept);
                         *self = moved;
                     }
                     // Other teams' drops may make room here, although never enough to move.
@@ -74,12 +75,14 @@ impl Allocation {
             return false;
         }
         let mapping = transport::get().topology.segment.mapping;
+        mapping.mark_used(end.0..new_end.0.max(end.0));
         // SAFETY: the object, with what was just claimed, is this PE's alone until the next round.
         unsafe {
             mapping.punch(new_end, self.len.saturating_sub(len));
             mapping.zero(self.offset + kept, bytes - kept);
         }
         if len < self.len {
+            mapping.mark_unused(new_end.0..end.0);
             allocator::lock().free.release_for_reuse(new_end.0..end.0);
         }
         agree::back_with_huge_pages(self.offset + kept, bytes - kept);

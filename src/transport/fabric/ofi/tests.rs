@@ -20,7 +20,7 @@ pub(crate) fn lone_endpoint(settings: &Settings) -> (Fabric, Region<'static>) {
     const LEN: usize = 2 << 20;
     let file = MemoryFile::create().unwrap();
     file.set_len(LEN).unwrap();
-    let memory = Box::leak(Box::new(file.map(LEN).unwrap())).region();
+    let memory = Box::leak(Box::new(file.map(LEN, LEN).unwrap())).region();
     let provider = Provider::choose(settings, true).unwrap();
     (Fabric::open(provider, memory).unwrap(), memory)
 }

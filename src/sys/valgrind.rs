@@ -1,0 +1,64 @@
+//! Valgrind's client requests: instructions that do nothing on a real processor.
+//!
+//! The crates for them need Valgrind's headers in order to build.
+
+use std::ops::Range;
+
+const RUNNING_ON_VALGRIND: usize = 0x1001;
+/// Memcheck's requests are numbered from the letters `MC`.
+const MAKE_MEM_NOACCESS: usize = 0x4d43_0000;
+const MAKE_MEM_DEFINED: usize = 0x4d43_0002;
+const DISABLE_ADDR_ERROR_REPORTING_IN_RANGE: usize = 0x4d43_000e;
+
+pub(crate) fn is_running() -> bool {
+    request(RUNNING_ON_VALGRIND, 0..0) != 0
+}
+
+/// The leak check will skip these addresses, and a system call may not be given them.
+pub(crate) fn mark_unused(addresses: Range<usize>) {
+    request(MAKE_MEM_NOACCESS, addresses);
+}
+
+/// Takes [`mark_unused`] back.
+pub(crate) fn mark_used(addresses: Range<usize>) {
+    request(MAKE_MEM_DEFINED, addresses);
+}
+
+/// Loads and stores at these addresses are no errors, even where they are marked unused.
+pub(crate) fn allow_access(addresses: Range<usize>) {
+    request(DISABLE_ADDR_ERROR_REPORTING_IN_RANGE, addresses);
+}
+
+/// Returns Valgrind's answer, or 0 without it.
+fn request(code: usize, addresses: Range<usize>) -> usize {
+    let arguments = [code, addresses.start, addresses.len(), 0, 0, 0];
+    std::cfg_select! {
+        target_arch = "x86_64" => {
+            let mut answer = 0;
+            // SAFETY: the rotations add up to whole turns, and the exchange is of one register.
+            unsafe {
+                std::arch::asm!(
+                    "rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx",
+                    in("rax") arguments.as_ptr(), inout("rdx") answer, options(nostack),
+                );
+            }
+            answer
+        }
+        target_arch = "aarch64" => {
+            let mut answer = 0;
+            // SAFETY: the rotations add up to whole turns, and the last instruction changes nothing.
+            unsafe {
+                std::arch::asm!(
+                    "ror x12, x12, #3", "ror x12, x12, #13", "ror x12, x12, #51",
+                    "ror x12, x12, #61", "orr x10, x10, x10",
+                    in("x4") arguments.as_ptr(), inout("x3") answer, options(nostack),
+                );
+            }
+            answer
+        }
+        _ => {
+            _ = arguments;
+            0
+        }
+    }
+}
