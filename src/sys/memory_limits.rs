@@ -15,9 +15,10 @@ pub(crate) fn address_space() -> Option<usize> {
 
 /// The bytes of address space that are in use, or 0 if `/proc` does not tell.
 pub(crate) fn mapped() -> usize {
-    let sizes = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
-    let pages = sizes.split(' ').next().and_then(|size| size.parse().ok());
-    pages.unwrap_or(0) * rustix::param::page_size()
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let size = status.lines().find_map(|line| line.strip_prefix("VmSize:"));
+    let kib = size.and_then(|size| size.split_whitespace().next()?.parse().ok());
+    1024 * kib.unwrap_or(0)
 }
 
 /// `ulimit -f`, in bytes. It holds for a memory file too.
