@@ -94,3 +94,55 @@ fn without_libfabric_one_host_works_and_a_wider_job_says_what_to_install() {
         assert_eq!(outcome.output.contains(ADVICE), !on_one_host, "{outcome}");
     }
 }
+
+#[test]
+fn info_shows_the_endpoint_type_and_what_its_provider_can_do() {
+    for endpoint in ["rdm", "msg"] {
+        let variables = [
+            ("SYMHEAP_PROVIDER", "tcp"),
+            ("SYMHEAP_DOMAIN", "lo"),
+            ("SYMHEAP_ENDPOINT", endpoint),
+            ("SYMHEAP_RMA", "nic"),
+        ];
+        let (status, text) = info(&[], &variables);
+        assert_eq!(status, Some(0), "{text}");
+        assert_eq!(row(&text, "SYMHEAP_ENDPOINT"), endpoint);
+        assert_eq!(row(&text, "SYMHEAP_RMA"), "nic");
+        assert_eq!(
+            row(&text, "abilities"),
+            format!(
+                "{endpoint} endpoints; RMA in software; ordered after a write: reads, writes, sends"
+            )
+        );
+    }
+}
+
+#[test]
+fn a_provider_domain_or_endpoint_type_that_is_not_there_is_refused_with_what_is() {
+    for (variables, named) in [
+        (
+            &[("SYMHEAP_PROVIDER", "nonesuch")][..],
+            "SYMHEAP_PROVIDER (`nonesuch`)",
+        ),
+        (&[("SYMHEAP_DOMAIN", "mlx9_9")], "SYMHEAP_DOMAIN (`mlx9_9`)"),
+        (
+            &[("SYMHEAP_DOMAIN", "lo+mlx9_9")],
+            "SYMHEAP_DOMAIN (`lo+mlx9_9`)",
+        ),
+        (
+            &[
+                ("SYMHEAP_PROVIDER", "tcp;ofi_rxm"),
+                ("SYMHEAP_ENDPOINT", "msg"),
+            ],
+            "found with the endpoints that SYMHEAP_ENDPOINT=msg needs",
+        ),
+    ] {
+        let job = Job::new().pes([3]).layouts([Layout::Fabric]);
+        let job = (variables.iter()).fold(job, |job, (name, value)| job.env(name, value));
+        for outcome in job.run_program_failing(SYMHEAP, ["soak", "--seconds", "1"]) {
+            for words in [named, "tcp;ofi_rxm (", "lo)"] {
+                assert!(outcome.output.contains(words), "{words}: {outcome}");
+            }
+        }
+    }
+}

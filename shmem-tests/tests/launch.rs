@@ -38,6 +38,8 @@ fn a_plain_run_is_one_pe() {
         &[][..],
         &[("SLURM_NTASKS", "8")],
         &[("SLURM_STEP_NUM_TASKS", "1")],
+        &[("FLUX_JOB_SIZE", "1")],
+        &[("PALS_RANKID", "0"), ("PMI_SIZE", "1")],
     ] {
         let outcome = alone(variables);
         assert!(outcome.status.success(), "{outcome}");
@@ -67,6 +69,19 @@ fn a_launcher_that_cannot_be_reached_is_an_error_and_not_a_job_of_one() {
         ),
         (&[("OMPI_COMM_WORLD_SIZE", "4")], "OMPI_COMM_WORLD_SIZE=4"),
         (&[("PMI_SIZE", "4")], "PMI_SIZE=4"),
+        (&[("FLUX_JOB_SIZE", "4")], "flux run -o pmi=simple"),
+        (
+            &[("FLUX_JOB_SIZE", "4"), ("SLURM_STEP_NUM_TASKS", "2")],
+            "FLUX_JOB_SIZE=4",
+        ),
+        (
+            &[("PALS_RANKID", "3"), ("PALS_LOCAL_SIZE", "1")],
+            "PALS_RANKID=3",
+        ),
+        (
+            &[("PALS_RANKID", "0"), ("PALS_LOCAL_SIZE", "1")],
+            "mpiexec --pmi=pmix",
+        ),
         (&[("PMI_FD", "77")], "PMI_FD is 77"),
         (&[("PMI_FD", "1")], "not an open socket"),
         (&[("PMI_FD", "x")], "PMI_FD is \"x\""),

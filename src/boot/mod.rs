@@ -12,7 +12,7 @@ mod store;
 use std::env;
 
 use crate::error::{Result, error};
-use crate::launch::environment::{announced_size, requested_pes};
+use crate::launch::environment::{check_alone, requested_pes};
 use crate::{launch, sys};
 
 pub(crate) use launcher::{Launcher, Watch};
@@ -30,13 +30,7 @@ pub(crate) fn connect() -> Result<Box<dyn Launcher>> {
             _ => Ok(launcher),
         };
     }
-    if let Some((name, size, advice)) = announced_size() {
-        return Err(error!(
-            Launch,
-            "this process is one of {size} ({name}={size}), but its launcher offers neither \
-             PMI-1 nor PMIx; {advice}"
-        ));
-    }
+    check_alone()?;
     if let Some(pes) = requested_pes()? {
         match launch::relaunch(pes)? {}
     }

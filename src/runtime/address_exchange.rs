@@ -17,7 +17,9 @@ pub(super) struct Profile {
     shared: [u64; 5],
     /// The same for PEs under one kernel.
     machine: u64,
-    /// The same for PEs that also see the same loopback interface.
+    /// The same for PEs that also share a network namespace.
+    pub namespace: u64,
+    /// The same for PEs that also have the same host name, and so surely the same loopback.
     network: u64,
     /// The same for PEs that may also open each other's files.
     realm: u64,
@@ -28,11 +30,22 @@ pub(super) struct Profile {
     pub globals: usize,
     /// The cores that it may use, as if they were consecutive.
     cores: Range<usize>,
+    /// A bit for each core that it may run on.
+    core_mask: Vec<u8>,
 }
 
 fn own_cores() -> Range<usize> {
     let first = sys::thread::affinity().first().copied().unwrap_or(0);
     first..first + std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn own_core_mask() -> Vec<u8> {
+    let cores = sys::thread::affinity();
+    let mut mask = vec![0; cores.last().map_or(0, |last| last / 8 + 1)];
+    cores
+        .iter()
+        .for_each(|core| mask[core / 8] |= 1 << (core % 8));
+    mask
 }
 
 impl Profile {
@@ -49,7 +62,8 @@ impl Profile {
         let namespace = |path| std::fs::metadata(path).map_or(0, |file| file.ino());
         let host_name = read("/proc/sys/kernel/hostname").trim().to_owned();
         let machine = hash(read("/proc/sys/kernel/random/boot_id"));
-        let network = hash((machine, &host_name, namespace("/proc/self/ns/net")));
+        let own_namespace = hash((machine, namespace("/proc/self/ns/net")));
+        let network = hash((own_namespace, &host_name));
         let realm = hash((
             network,
             namespace("/proc/self/ns/pid"),
@@ -65,6 +79,7 @@ impl Profile {
         Self {
             shared,
             machine,
+            namespace: own_namespace,
             network,
             realm,
             host_name,
@@ -72,18 +87,26 @@ impl Profile {
             limits: Limits::own(),
             globals,
             cores: own_cores(),
+            core_mask: own_core_mask(),
         }
+    }
+
+    /// The cores that it may run on.
+    pub fn affinity(&self) -> Vec<usize> {
+        let is_set = |core: &usize| self.core_mask[core / 8] >> (core % 8) & 1 != 0;
+        (0..8 * self.core_mask.len()).filter(is_set).collect()
     }
 
     pub fn encode(&self) -> Vec<u8> {
         let mut record = Writer::default();
         record
             .bytes(VERSION.as_bytes())
-            .bytes(self.host_name.as_bytes());
+            .bytes(self.host_name.as_bytes())
+            .bytes(&self.core_mask);
         let sizes = [self.globals, self.cores.start, self.cores.end].map(|size| size as u64);
         for number in [
             &self.shared[..],
-            &[self.machine, self.network, self.realm],
+            &[self.machine, self.namespace, self.network, self.realm],
             &self.file,
             &self.limits.to_words(),
             &sizes,
@@ -97,11 +120,14 @@ impl Profile {
 
     fn decode(record: &mut Reader) -> Result<Self> {
         let host_name = record.text()?;
+        let core_mask = record.bytes()?.into();
         let mut next = || record.number();
         Ok(Self {
             host_name,
+            core_mask,
             shared: [next()?, next()?, next()?, next()?, next()?],
             machine: next()?,
+            namespace: next()?,
             network: next()?,
             realm: next()?,
             file: [next()?, next()?, next()?],
@@ -174,11 +200,10 @@ impl Profiles {
         self.0.iter().enumerate().map(number).collect()
     }
 
-    /// Whether loopback reaches every PE.
-    pub fn is_one_network(&self) -> bool {
-        self.0
-            .iter()
-            .all(|profile| profile.network == self.0[0].network)
+    /// The PEs that loopback reaches from this one, itself included.
+    pub fn on_network_of(&self, me: Pe) -> Vec<usize> {
+        let is_here = |&pe: &usize| self.0[pe].network == self.0[me.index()].network;
+        (0..self.0.len()).filter(is_here).collect()
     }
 
     /// Each PE's limits, and the numbers of PEs that share its machine and its host.
@@ -218,6 +243,22 @@ impl Profiles {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_profile_carries_the_cores_and_the_endpoint_type_on_which_pes_must_agree() {
+        let record = |connected_endpoints| {
+            let settings = Settings {
+                connected_endpoints,
+                ..Settings::from_env().unwrap()
+            };
+            Profile::own(&settings, [0; 3], 0).encode()
+        };
+        let profiles = Profiles::new(&[record(true), record(true)]).unwrap();
+        assert_eq!(profiles.0[1].affinity(), sys::thread::affinity());
+        let refusal = Profiles::new(&[record(false), record(true)]).err().unwrap();
+        let wanted = "SYMHEAP_ENDPOINT is the default on PE 0 but msg on PE 1";
+        assert!(refusal.to_string().starts_with(wanted), "{refusal}");
+    }
 
     #[test]
     fn pes_of_different_versions_are_refused_naming_both() {

@@ -1,5 +1,6 @@
 //! The text of `symheap info`.
 
+use super::placement;
 use super::sizing::{Member, Sizing};
 use crate::Result;
 use crate::config::{Limits, Settings};
@@ -57,9 +58,9 @@ pub fn info(pes: usize) -> Result<String> {
             providers
                 .iter()
                 .for_each(|provider| row(&mut text, "provider", provider));
-            for (case, loopback) in [("between hosts", false), ("within this machine", true)] {
-                let chosen =
-                    Provider::choose(&settings, loopback).map(|provider| match provider.pins() {
+            for (case, spans_hosts) in [("between hosts", true), ("within this machine", false)] {
+                let chosen = Provider::choose(&settings, &placement::supposed(pes, spans_hosts))
+                    .map(|provider| match provider.pins() {
                         true => format!(
                             "{provider}; it pins memory, so the heap is {}",
                             heap(&pinned)
@@ -72,8 +73,16 @@ pub fn info(pes: usize) -> Result<String> {
                     &chosen.unwrap_or_else(|error| error.to_string()),
                 );
             }
-            if let Ok(provider) = Provider::choose(&settings, false) {
+            let placement = placement::supposed(pes, true);
+            if let Ok(provider) = Provider::choose(&settings, &placement) {
                 row(&mut text, "abilities", &provider.abilities());
+                provider
+                    .nics
+                    .iter()
+                    .for_each(|nic| row(&mut text, "NIC", nic));
+                if let Some(warning) = placement.warning(&provider, &settings) {
+                    row(&mut text, "warning", &warning);
+                }
             }
         }
     }

@@ -1,10 +1,12 @@
 //! Providers and domains that a program names in its code. Unlike the environment's, which come
 //! first, they are only wishes: the program may have been written for another machine.
 
+use super::address_exchange::Profiles;
+use super::placement;
 use crate::Result;
 use crate::config::Settings;
 use crate::job::{self, Pe};
-use crate::transport::Provider;
+use crate::transport::{Placement, Provider};
 
 /// Most wanted first.
 #[derive(Default)]
@@ -14,8 +16,23 @@ pub(crate) struct Preferences {
 }
 
 impl Preferences {
+    /// Chooses this PE's provider. Every PE calls it.
+    pub(super) fn choose(
+        &self,
+        me: Pe,
+        settings: &Settings,
+        profiles: &Profiles,
+    ) -> Result<Provider> {
+        let (placement, warns) = placement::exchange(me, profiles)?;
+        let provider = self.honour(me, settings, &placement)?;
+        if warns && let Some(warning) = placement.warning(&provider, settings) {
+            job::report(format_args!("{warning}"));
+        }
+        Ok(provider)
+    }
+
     /// Honours both lists if it can, else the providers, else the domains, else neither.
-    pub(super) fn choose(&self, me: Pe, settings: &Settings, loopback: bool) -> Result<Provider> {
+    fn honour(&self, me: Pe, settings: &Settings, placement: &Placement) -> Result<Provider> {
         let attempt = |providers: &[String], domains: &[String]| {
             let mut settings = settings.clone();
             for (set, wished) in [
@@ -26,7 +43,7 @@ impl Preferences {
                     *set = wished.into();
                 }
             }
-            Provider::choose(&settings, loopback)
+            Provider::choose(&settings, placement)
         };
         let Self { providers, domains } = self;
         let first = attempt(providers, domains);

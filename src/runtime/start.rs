@@ -54,12 +54,7 @@ pub(super) fn start(options: Options) -> Result<Team> {
 
     let networked = settings.native_atomics || hosts.iter().any(|&host| host != 0);
     let provider = networked
-        .then(|| {
-            Provider::prepare(hosts.len());
-            options
-                .preferences
-                .choose(me, &settings, profiles.is_one_network())
-        })
+        .then(|| options.preferences.choose(me, &settings, &profiles))
         .transpose()?;
     let pins = provider.as_ref().is_some_and(Provider::pins);
     let layout = if pins {

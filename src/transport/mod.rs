@@ -35,7 +35,9 @@ pub(crate) use base::peer::Peer;
 pub(crate) use base::segment::Segment;
 pub use base::stats::{FabricCounts, fabric_counts};
 pub(crate) use base::topology::Topology;
-pub(crate) use fabric::ofi::{Provider, describe as describe_providers};
+pub(crate) use fabric::ofi::{
+    Address, Interfaces, Placement, Provider, describe as describe_providers,
+};
 pub use life::fabric_name;
 pub(crate) use life::start;
 #[cfg(fuzzing)]

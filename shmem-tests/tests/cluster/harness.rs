@@ -9,6 +9,8 @@ const INSIDE: &str = "CLUSTER_STAGE";
 
 pub struct Cluster {
     counts: &'static str,
+    /// The kind of network that `sites.sh` makes, in place of that of `hosts.sh`.
+    site: Option<&'static str>,
     links: &'static str,
     delay: &'static str,
     hydra_options: &'static [&'static str],
@@ -39,10 +41,20 @@ impl Cluster {
     pub fn new(counts: &'static str) -> Self {
         Self {
             counts,
+            site: None,
             links: "1",
             delay: "0",
             hydra_options: &[],
             job: Job::new().pes([1]).layouts([Layout::OneHost]),
+        }
+    }
+
+    /// Five PEs on three hosts, with a kind of network that `sites.sh` knows.
+    pub fn at_site(kind: &'static str) -> Self {
+        let site = Some(kind);
+        Self {
+            site,
+            ..Self::new("2 2 1")
         }
     }
 
@@ -93,9 +105,12 @@ impl Cluster {
         if !has_namespaces() {
             return None;
         }
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/hosts.sh");
+        let (script, cluster) = match self.site {
+            Some(kind) => ("sites.sh", vec![kind]),
+            None => ("hosts.sh", vec![self.counts, self.links, self.delay]),
+        };
+        let script = format!("{}/tests/cluster/{script}", env!("CARGO_MANIFEST_DIR"));
         let binary = std::env::current_exe().unwrap();
-        let cluster = [self.counts, self.links, self.delay];
         let program = [binary.to_str().unwrap(), "--exact", "--nocapture", &test];
         let args = [&cluster, self.hydra_options, &program].concat();
         self.job.program_outcomes(script, args).pop()

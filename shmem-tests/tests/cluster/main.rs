@@ -2,6 +2,7 @@
 
 mod harness;
 mod leftovers;
+mod sites;
 
 use harness::{Cluster, filter_input, packets_counted, rank, traffic};
 use shmem_tests::workload::exchange_everything;

@@ -1,8 +1,8 @@
 //! The endpoint interface on libfabric's reliable datagram endpoints.
 
 mod atomic;
+mod choice;
 mod connect;
-mod defaults;
 mod fabric;
 mod object;
 mod provider;
@@ -11,5 +11,6 @@ mod registration;
 #[cfg(test)]
 pub(crate) mod tests;
 
+pub(crate) use choice::{Address, Interfaces, Placement, describe};
 pub(crate) use fabric::Fabric;
-pub(crate) use provider::{Provider, describe};
+pub(crate) use provider::Provider;

@@ -1,9 +1,14 @@
 //! Owning wrappers for libfabric's objects, and its return codes as errors.
 
 use crate::error::{Result, error};
+use rustix::net::SocketAddrAny;
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::net::{IpAddr, SocketAddr};
 use std::ptr::{self, NonNull};
 use symheap_libfabric_sys as fi;
+
+/// From here efa uses its NIC's RDMA on every device that has it. No struct differs from 1.17's.
+pub(super) const VERSION_1_18: u32 = 1 << 16 | 18;
 
 pub(super) fn library() -> Result<&'static fi::Library> {
     fi::load().map_err(|why| {
@@ -135,10 +140,11 @@ impl Info {
     /// Each entry that matches these hints, best first.
     pub fn matches(&self) -> Result<Vec<Self>> {
         let mut list = ptr::null_mut();
+        let version = (library()?.version)().clamp(fi::API_VERSION, VERSION_1_18);
         // SAFETY: the hints are valid, and node and service may be null.
         let code = unsafe {
             (library()?.getinfo)(
-                fi::API_VERSION,
+                version,
                 ptr::null(),
                 ptr::null(),
                 0,
@@ -197,16 +203,48 @@ impl Info {
         unsafe { string(self.entry().2.name) }
     }
 
-    /// The PCI device number of the NIC, where the provider tells it.
-    pub fn device_id(&self) -> Option<u32> {
-        // SAFETY: each pointer is null, or to something that the entry owns.
-        let text = unsafe { string(self.entry().0.nic.as_ref()?.device_attr.as_ref()?.device_id) };
-        u32::from_str_radix(text.strip_prefix("0x")?, 16).ok()
+    /// The address that an endpoint would have, if it is one of IP.
+    pub fn ip(&self) -> Option<IpAddr> {
+        let info = self.entry().0;
+        let formats = [fi::FI_SOCKADDR, fi::FI_SOCKADDR_IN, fi::FI_SOCKADDR_IN6];
+        if info.src_addr.is_null() || !formats.contains(&info.addr_format) {
+            return None;
+        }
+        // SAFETY: the entry owns a socket address of that length.
+        let address = unsafe { SocketAddrAny::read(info.src_addr.cast(), info.src_addrlen as _) };
+        Some(SocketAddr::try_from(address).ok()?.ip())
     }
 
-    pub fn is_ipv6(&self) -> bool {
-        self.entry().0.addr_format == fi::FI_SOCKADDR_IN6
+    /// The NIC, as far as the provider describes it.
+    pub fn nic(&self) -> Nic {
+        // SAFETY: each pointer is null, or to something that the entry owns.
+        unsafe {
+            let nic = self.entry().0.nic.as_ref();
+            let device = nic.and_then(|nic| nic.device_attr.as_ref());
+            let link = nic.and_then(|nic| nic.link_attr.as_ref());
+            let name = device
+                .map(|device| string(device.name))
+                .filter(|name| !name.is_empty());
+            let id = device
+                .map(|device| string(device.device_id))
+                .unwrap_or_default();
+            Nic {
+                name: name.unwrap_or_else(|| self.domain()),
+                device_id: u32::from_str_radix(id.trim_start_matches("0x"), 16).ok(),
+                speed: link.map_or(0, |link| (link.speed / 1_000_000) as u32),
+                is_down: link.is_some_and(|link| link.state == fi::FI_LINK_DOWN),
+            }
+        }
     }
+}
+
+pub(super) struct Nic {
+    pub name: String,
+    /// The PCI device number.
+    pub device_id: Option<u32>,
+    /// In Mb/s, or 0.
+    pub speed: u32,
+    pub is_down: bool,
 }
 
 impl Drop for Info {

@@ -1,6 +1,7 @@
 //! An endpoint outside any job, and with it a test of raw keys. No provider over TCP has those, so
 //! the test adds them to the provider's tables.
 
+use super::choice::Placement;
 use super::fabric::Fabric;
 use super::provider::Provider;
 use super::rail::EndpointAddress;
@@ -21,7 +22,7 @@ pub(crate) fn lone_endpoint(settings: &Settings) -> (Fabric, Region<'static>) {
     let file = MemoryFile::create().unwrap();
     file.set_len(LEN).unwrap();
     let memory = Box::leak(Box::new(file.map(LEN, LEN).unwrap())).region();
-    let provider = Provider::choose(settings, true).unwrap();
+    let provider = Provider::choose(settings, &Placement::alone()).unwrap();
     (Fabric::open(provider, memory).unwrap(), memory)
 }
 
