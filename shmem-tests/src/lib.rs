@@ -145,3 +145,11 @@ fn release_folder() -> &'static Path {
     };
     FOLDER.get_or_init(build)
 }
+
+/// The seeds that `SYMHEAP_SEEDS=FIRST..END` names, or else the usual ones.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    std::env::var("SYMHEAP_SEEDS").map_or(usual, |text| {
+        let (first, end) = text.split_once("..").expect("SYMHEAP_SEEDS is FIRST..END");
+        first.parse().unwrap()..end.parse().unwrap()
+    })
+}

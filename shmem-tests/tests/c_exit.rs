@@ -80,3 +80,30 @@ fn destructors_that_are_older_than_initialisation_may_communicate() {
         }
     }
 }
+
+#[test]
+fn a_threads_destructor_follows_its_puts_and_threads_leave_no_memory_behind() {
+    assert_passed(Job::new().run_program(build("endings", &["-pthread"]), ["threads"]));
+}
+
+#[test]
+fn a_pe_past_its_last_finalisation_has_finished_however_it_ends() {
+    let program = build("endings", &["-pthread"]);
+    for how in ["_exit", "exec", "twice"] {
+        assert_passed(Job::new().run_program(&program, [how]));
+    }
+    for outcome in Job::new().run_program_failing(&program, ["status"]) {
+        assert!(
+            outcome.status.code() == Some(2) && outcome.output.contains("passed"),
+            "{outcome}"
+        );
+    }
+    let impatient = Job::new()
+        .env("SYMHEAP_TIMEOUT", "3")
+        .env("SYMHEAP_PEER_TIMEOUT", "3");
+    assert_passed(
+        impatient
+            .layouts([Layout::Mixed])
+            .run_program(&program, ["work"]),
+    );
+}

@@ -213,3 +213,17 @@ fn another_user_cannot_open_the_heap() {
         }
     });
 }
+
+#[test]
+fn a_stopped_pe_is_named_although_it_is_not_the_first_of_its_host() {
+    let job = Job::new().pes([3, 4]).layouts([Layout::Mixed]);
+    for outcome in job.env("SYMHEAP_PEER_TIMEOUT", "3").run_failing(|world| {
+        world.barrier();
+        if world.my_pe() == 1 {
+            signal(std::process::id(), libc::SIGSTOP);
+        }
+        world.barrier();
+    }) {
+        shmem_tests::assert_line(&outcome, &["PE 1 on host", "has not answered"]);
+    }
+}

@@ -231,3 +231,39 @@ fn unwinding_out_of_a_scope_waits_for_its_gets() {
         assert!(into == pattern(next, into.len()));
     });
 }
+
+/// A second store of the same put would raise the flag again after its reset.
+#[test]
+fn a_put_of_one_word_through_a_slice_lands_once() {
+    Job::new().run(|world| {
+        let (flag, turn) = (
+            world.alloc_slice::<u64>(1).unwrap(),
+            world.alloc(0u64).unwrap(),
+        );
+        // With only these two awake, they run side by side.
+        let rounds =
+            if world.reduce(u8::from(!world.shares_host(0) && world.my_pe() == 1), Max) == 0 {
+                300_000
+            } else {
+                300
+            };
+        for round in (1..=rounds).take_while(|_| world.my_pe() < 2) {
+            if world.my_pe() == 0 {
+                flag.on(1).put(&[round]);
+                turn.local().wait_until(Cmp::Eq, round);
+                continue;
+            }
+            let mut swaps = std::iter::repeat_with(|| flag.local().at(0).swap(0)).enumerate();
+            let seen = swaps.find_map(|(tries, seen)| {
+                if tries % 256 == 255 {
+                    world.progress();
+                    std::thread::yield_now();
+                }
+                (seen != 0).then_some(seen)
+            });
+            assert_eq!(seen, Some(round));
+            turn.on(0).store(round);
+            world.progress();
+        }
+    });
+}

@@ -45,3 +45,22 @@ fn a_sender_that_finishes_is_not_blamed_while_its_part_of_a_collective_is_under_
         });
     });
 }
+
+#[test]
+fn a_pe_that_exits_while_a_long_message_moves_closes_its_endpoint_after_it() {
+    on_a_slow_link(|| {
+        Job::new()
+            .pes([2])
+            .env("SYMHEAP_PROVIDER", "tcp;ofi_rxm")
+            .run(|world| {
+                let (out, mut into, other) =
+                    (vec![1u8; 8 << 20], vec![0u8; 8 << 20], 1 - world.my_pe());
+                symheap::scope(|scope| {
+                    world.send_nb(scope, other, &out);
+                    let _ = world.recv_nb(scope, other, &mut into);
+                    world.barrier();
+                    std::process::exit(0)
+                })
+            });
+    });
+}
