@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use std::{hint, thread};
+use symheap::message::{Match, To};
 use symheap::prelude::*;
 use symheap::testing::{Job, Layout, Outcome};
 
@@ -68,8 +69,8 @@ fn work(team: &Team, cells: &SymSlice<u64>, tag: u64, rng: &mut Rng) {
             6 => {
                 let sent = buffer.clone();
                 symheap::scope(|scope| {
-                    team.send_nb(scope, (me, tag), &sent);
-                    team.recv((me, tag), &mut buffer).unwrap();
+                    team.send_nb(scope, To::pe(me).tag(tag), &sent);
+                    team.recv(Match::pe(me).tag(tag), &mut buffer).unwrap();
                 });
             }
             _ => team.quiet(),
@@ -125,7 +126,7 @@ fn live_and_end(world: &World, seed: u64, ending: Ending) {
             let (out, mut into) = (vec![1u8; 16 << 20], vec![0u8; 16 << 20]);
             symheap::scope(|scope| {
                 world.send_nb(scope, (me + 1) % n, &out);
-                let _ = world.recv_nb(scope, ((me + n - 1) % n, 0), &mut into);
+                let _ = world.recv_nb(scope, (me + n - 1) % n, &mut into);
                 world.barrier();
                 exit(0)
             })
