@@ -232,38 +232,23 @@ fn unwinding_out_of_a_scope_waits_for_its_gets() {
     });
 }
 
-/// A second store of the same put would raise the flag again after its reset.
+/// A second store of one put would raise the flag again after it has been taken.
 #[test]
 fn a_put_of_one_word_through_a_slice_lands_once() {
+    const LAST: u64 = 500_000;
     Job::new().run(|world| {
-        let (flag, turn) = (
-            world.alloc_slice::<u64>(1).unwrap(),
-            world.alloc(0u64).unwrap(),
-        );
-        // With only these two awake, they run side by side.
-        let rounds =
-            if world.reduce(u8::from(!world.shares_host(0) && world.my_pe() == 1), Max) == 0 {
-                300_000
-            } else {
-                300
-            };
-        for round in (1..=rounds).take_while(|_| world.my_pe() < 2) {
-            if world.my_pe() == 0 {
-                flag.on(1).put(&[round]);
-                turn.local().wait_until(Cmp::Eq, round);
-                continue;
-            }
-            let mut swaps = std::iter::repeat_with(|| flag.local().at(0).swap(0)).enumerate();
-            let seen = swaps.find_map(|(tries, seen)| {
-                if tries % 256 == 255 {
-                    world.progress();
-                    std::thread::yield_now();
-                }
-                (seen != 0).then_some(seen)
-            });
-            assert_eq!(seen, Some(round));
-            turn.on(0).store(round);
-            world.progress();
+        let flag = world.alloc_slice::<u64>(1).unwrap();
+        if world.my_pe() == 0 {
+            (1..LAST).for_each(|value| flag.on(1).put(&[value]));
+            world.fence();
+            flag.on(1).put(&[LAST]);
         }
+        let (mut taken, own) = (0, flag.local().at(0));
+        while world.my_pe() == 1 && taken < LAST {
+            let value = own.swap(0);
+            assert!(value == 0 || value != taken, "put {value} has landed twice");
+            taken = taken.max(value);
+        }
+        world.barrier();
     });
 }
