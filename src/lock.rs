@@ -5,6 +5,7 @@
 //! signal handler that re-enters the library ends the job and does not wait for itself.
 
 use crate::job;
+use crate::sys::thread;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 #[derive(Default)]
 pub(crate) struct Lock<T> {
-    /// The holder's [`thread_mark`], or 0.
+    /// The holder's [`thread::pointer`], or 0.
     holder: AtomicUsize,
     /// Threads that are blocked in [`lock`](Self::lock).
     blocked: AtomicU32,
@@ -30,13 +31,6 @@ pub(crate) struct Guard<'a, T> {
     value: PhantomData<&'a mut T>,
 }
 
-/// A number that no other live thread has. It is there to the thread's last instruction.
-#[inline(always)]
-fn thread_mark() -> usize {
-    thread_local!(static MARK: u8 = const { 0 });
-    MARK.with(|mark| std::ptr::from_ref(mark).addr())
-}
-
 impl<T> Lock<T> {
     pub const fn new(value: T) -> Self {
         Self {
@@ -49,7 +43,7 @@ impl<T> Lock<T> {
     #[inline(always)]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
         // Pairs with Release in `Guard::drop`.
-        let taken = (self.holder).compare_exchange(0, thread_mark(), Acquire, Relaxed);
+        let taken = (self.holder).compare_exchange(0, thread::pointer(), Acquire, Relaxed);
         taken.is_ok().then(|| Guard {
             lock: self,
             value: PhantomData,
@@ -69,7 +63,7 @@ impl<T> Lock<T> {
     }
 
     pub fn is_held_by_this_thread(&self) -> bool {
-        self.holder.load(Relaxed) == thread_mark()
+        self.holder.load(Relaxed) == thread::pointer()
     }
 
     /// The holder never waits for anything, but it may have lost its core.

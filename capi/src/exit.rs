@@ -178,18 +178,14 @@ pub fn global_exit(routine: Routine, status: c_int) -> ! {
         library::refuse(routine);
     }
     global_exit::begin(status);
+    // This comes before any allocation, since a signal handler may have interrupted `malloc`.
+    bridge::abort_after(ANNOUNCEMENT_LIMIT + HANDLER_LIMIT, status);
     let (done, announced) = mpsc::channel();
     let core = library::if_open().map(|library| &library.core);
-    let threads = [
-        thread::Builder::new().spawn(move || {
-            let _ = done.send(core.is_none_or(|core| announce(core, status)));
-        }),
-        thread::Builder::new().spawn(move || {
-            thread::sleep(ANNOUNCEMENT_LIMIT + HANDLER_LIMIT);
-            bridge::abort(status)
-        }),
-    ];
-    if threads.iter().any(Result::is_err) {
+    let announcer = thread::Builder::new().spawn(move || {
+        let _ = done.send(core.is_none_or(|core| announce(core, status)));
+    });
+    if announcer.is_err() {
         bridge::abort(status);
     }
     if acts_for_all(&announced) {

@@ -20,7 +20,7 @@ mod wait;
 pub use crate::heap::atomic::{Op, Scalar};
 pub use crate::team::Scan;
 pub use place::{Lock, Peer, Place, Stream};
-pub use report::{abort, bytes, fatal, report, settings};
+pub use report::{abort, abort_after, bytes, fatal, report, settings};
 pub use rofi::{start_preferring, supports};
 pub use start::{Core, Segment, end_process, start, take_over_exit, watch_forks};
 pub use team::{Object, Team};

@@ -28,6 +28,11 @@ pub fn fatal(message: impl Display) -> ! {
     job::fatal(message)
 }
 
+/// Ends the job with `status` after `limit`, whatever this process is doing by then.
+pub fn abort_after(limit: std::time::Duration, status: i32) {
+    job::abort_after(limit, status);
+}
+
 /// Flushes this PE's output, and ends the job with `status`.
 pub fn abort(status: i32) -> ! {
     job::abort(status)

@@ -118,7 +118,7 @@ pub(crate) fn fatal(message: impl fmt::Display) -> ! {
 /// Ends every PE with `status` after `limit`, whatever this process is doing by then.
 ///
 /// A caller that allocates or locks on its way to [`abort`] calls this first.
-#[allow(dead_code)]
+#[cfg(feature = "bridge")]
 pub(crate) fn abort_after(limit: Duration, status: i32) {
     if STEP.load(SeqCst) == 0 {
         STATUS.store(status, SeqCst);

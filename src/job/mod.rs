@@ -11,13 +11,11 @@ use crate::boot::Launcher;
 use crate::sys;
 use member::{Member, with_launcher};
 
-pub(crate) use failure::{NoUnwind, abort, fatal, report};
+#[cfg(feature = "bridge")]
+pub(crate) use failure::abort_after;
+pub(crate) use failure::{NoUnwind, abort, fatal, report, report_if_out_of_descriptors};
 pub(crate) use member::Pe;
-#[allow(unused_imports)]
-pub(crate) use {
-    failure::{abort_after, report_if_out_of_descriptors},
-    watch::reports_asked,
-};
+pub(crate) use watch::reports_asked;
 
 /// Records the launcher, and returns this PE.
 ///
@@ -48,7 +46,7 @@ pub(crate) fn allgather(mine: &[u8]) -> Result<Vec<Vec<u8>>> {
 /// Tells the launcher that this PE has finished, however it ends, unless it calls [`resume`].
 ///
 /// All PEs have passed a barrier after which none depends on another. [`leave`] may follow at once.
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "bridge"), expect(dead_code))]
 pub(crate) fn suspend() {
     if !Member::get().is_suspended.swap(true, Relaxed) {
         with_launcher(|launcher| launcher.suspend());
@@ -56,7 +54,6 @@ pub(crate) fn suspend() {
 }
 
 /// Takes back [`suspend`]. It waits for no other PE, and ends the job if the launcher is lost.
-#[allow(dead_code)]
 pub(crate) fn resume() {
     if Member::get().is_suspended.swap(false, Relaxed) {
         with_launcher(|launcher| launcher.resume()).unwrap_or_else(|error| fatal(error));

@@ -1,7 +1,5 @@
 //! The Linux calls that are not about mappings. This module uses nothing else of the crate.
 
-#![allow(dead_code)]
-
 pub(crate) mod environment;
 #[cfg(feature = "bridge")]
 pub(crate) mod fault;

@@ -7,6 +7,23 @@ pub(crate) fn id() -> u32 {
     rustix::thread::gettid().as_raw_pid() as u32
 }
 
+/// A number that is not 0 and that no other live thread has. It takes one instruction, whereas a
+/// thread-local variable of a shared library takes a call.
+#[inline(always)]
+pub(crate) fn pointer() -> usize {
+    let pointer: usize;
+    // SAFETY: each form only reads the address of the thread's control block.
+    unsafe {
+        std::cfg_select! {
+            target_arch = "x86_64" => {
+                std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+            }
+            _ => { pointer = libc::pthread_self() as usize; }
+        }
+    }
+    pointer
+}
+
 /// Whether this process still has the thread with that [`id`]. In doubt it has.
 pub(crate) fn exists(id: u32) -> bool {
     // SAFETY: signal 0 only asks whether the thread exists.

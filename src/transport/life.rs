@@ -129,8 +129,9 @@ impl Transport {
             self.enter(Stage::Draining);
             self.drain_all(Stage::Leaving)?;
         }
-        // A send may still wait for the provider's own acknowledgement.
-        let is_idle = |network: &ManuallyDrop<Network>| !network.has_long_messages();
+        // A send may still wait for the provider's own acknowledgement, and a thread that had just
+        // passed the check may have submitted one more command.
+        let is_idle = |network: &ManuallyDrop<Network>| network.is_drained();
         drop(self.stop().filter(is_idle).map(ManuallyDrop::into_inner));
         Ok(())
     }

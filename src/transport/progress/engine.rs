@@ -128,7 +128,6 @@ fn lost(router: &mut Router, pe: Pe, cause: &str) -> ! {
 #[cold]
 fn silent(router: &mut Router, pe: Pe) -> ! {
     let topology = router.topology;
-    job::report_if_out_of_descriptors();
     job::fatal(format_args!(
         "{} has not answered {} for {} s over {}; it is dead, or one of the two is cut off (if it \
          is only slow, raise SYMHEAP_PEER_TIMEOUT)",

@@ -26,8 +26,7 @@ impl<E: Endpoint> Protocol<E> {
         });
     }
 
-    /// Asks for all acknowledgements that are missing, and says whether everything that this PE
-    /// has started has arrived, control messages included.
+    /// Asks for all acknowledgements that are missing, and says whether it [is drained](Self::is_drained).
     pub fn drain(&mut self) -> bool {
         self.send_all();
         let unasked = self
@@ -37,18 +36,18 @@ impl<E: Endpoint> Protocol<E> {
         for pe in unasked.map(|(pe, _)| pe).collect::<Vec<_>>() {
             self.links.to(pe).ping = true;
         }
+        self.is_drained()
+    }
+
+    /// Whether everything that this PE has started has arrived, control messages included.
+    pub fn is_drained(&self) -> bool {
         self.rings.iter().all(|ring| ring.reader().is_none())
             && self
                 .links
                 .all()
                 .all(|(_, link)| link.outstanding().next().is_none())
-            && !self.has_long_messages()
-    }
-
-    /// Whether the bytes of any long message are about to move, or moving.
-    pub fn has_long_messages(&self) -> bool {
-        !self.sends.is_empty()
-            || !self.receives.is_empty()
-            || self.links.active().any(|link| link.parts > 0)
+            && self.sends.is_empty()
+            && self.receives.is_empty()
+            && self.links.active().all(|link| link.parts == 0)
     }
 }
