@@ -69,7 +69,6 @@ for number in 1 2 3; do
     bridge_only)
         on_host link delete eth0
         on_host link delete cni0
-        on_host -6 address flush dev docker0
         continue
         ;;
     esac

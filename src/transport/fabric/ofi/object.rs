@@ -42,11 +42,32 @@ pub(super) fn strerror(code: c_int) -> String {
     )
 }
 
+/// The limit that is known to make a call fail with an error number.
+fn limit_at_fault(call: &str, number: c_int) -> Option<String> {
+    Some(match (call, number) {
+        (_, libc::EMFILE) => "the process has too many open files; raise `ulimit -n`".into(),
+        ("fi_enable", libc::EINVAL) => format!(
+            "under ofi_rxm, the device may have no completion queue that is long enough for \
+             FI_UNIVERSE_SIZE={} peers; lower that, or FI_OFI_RXM_MSG_TX_SIZE and FI_OFI_RXM_MSG_RX_SIZE",
+            std::env::var("FI_UNIVERSE_SIZE").ok()?
+        ),
+        ("fi_domain" | "fi_cq_open" | "fi_endpoint" | "fi_enable", libc::ENOMEM) => {
+            "an RDMA provider locks its queues in memory; check `ulimit -l`".into()
+        }
+        ("fi_endpoint" | "fi_enable" | "fi_listen", libc::EADDRINUSE) => {
+            "no port is free; see net.ipv4.ip_local_port_range, and FI_TCP_PORT_LOW_RANGE and _HIGH_RANGE".into()
+        }
+        _ => return None,
+    })
+}
+
 pub(super) fn check(call: &str, code: c_int) -> Result<()> {
     if code < 0 {
+        let advice =
+            limit_at_fault(call, -code).map_or_else(String::new, |limit| format!(" ({limit})"));
         Err(error!(
             Fabric,
-            "libfabric's {call} failed: {}",
+            "libfabric's {call} failed: {}{advice}",
             strerror(code)
         ))
     } else {
@@ -252,6 +273,29 @@ impl Drop for Info {
         if let Ok(library) = fi::load() {
             // SAFETY: the list came from the library, and this is its only owner.
             unsafe { (library.freeinfo)(self.as_ptr()) }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_names_the_call_and_the_limit_if_one_is_known() {
+        for (call, number, limit) in [
+            ("fi_endpoint", libc::EMFILE, Some("ulimit -n")),
+            ("fi_cq_open", libc::ENOMEM, Some("ulimit -l")),
+            ("fi_enable", libc::EADDRINUSE, Some("ip_local_port_range")),
+            ("fi_getname", libc::EINVAL, None),
+        ] {
+            let message = check(call, -number).unwrap_err().to_string();
+            let plain = format!("libfabric's {call} failed: {}", strerror(number));
+            let advice = message.strip_prefix(&plain).unwrap();
+            assert!(
+                limit.map_or(advice.is_empty(), |limit| advice.contains(limit)),
+                "{message}"
+            );
         }
     }
 }

@@ -69,6 +69,10 @@ impl Interfaces {
         Self { addresses, routes }
     }
 
+    pub fn has_address(&self, interface: &str) -> bool {
+        self.addresses.iter().any(|(name, _)| name == interface)
+    }
+
     /// What the other hosts learn.
     pub fn listed(&self) -> Vec<Address> {
         self.addresses.iter().map(|(_, address)| *address).collect()

@@ -18,8 +18,7 @@ impl Evidence<'_> {
     /// The device that came nearest to being used, and the likely reason why it was not.
     pub fn cause(&self) -> Option<(&str, String)> {
         let has_address = |device: &Device| {
-            let mut addresses = self.interfaces.addresses.iter();
-            addresses.any(|(interface, _)| device.interfaces.contains(interface))
+            (device.interfaces.iter()).any(|interface| self.interfaces.has_address(interface))
         };
         let device =
             (self.devices.iter()).min_by_key(|device| (device.is_down, !has_address(device)))?;

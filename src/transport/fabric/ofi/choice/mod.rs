@@ -101,6 +101,10 @@ impl Placement {
                 _ if ip.is_ipv4() => Reach::Explicit,
                 _ => Reach::Unknown,
             }),
+            // Its interface is judged by the other addresses that it has.
+            Some(ip) if is_scoped(ip) && self.interfaces.has_address(&info.domain()) => {
+                Rank::of(Reach::Never)
+            }
             Some(ip) => ranks.get(ip),
             None => Rank::of(Reach::Unknown),
         };
