@@ -6,15 +6,18 @@
 #   providers.sh --all    the tests of every interface on each kind of tcp; it takes far longer
 set -eu
 cd "$(dirname "$0")/.."
-unset SYMHEAP_PROVIDER SYMHEAP_DOMAIN SYMHEAP_FABRIC_MODES SYMHEAP_ATOMICS
+unset SYMHEAP_PROVIDER SYMHEAP_DOMAIN SYMHEAP_FABRIC_MODES SYMHEAP_ATOMICS SYMHEAP_ENDPOINT SYMHEAP_RMA
 
 brief='soak workload'
 core="$brief rma signals"
+# The tests for connected endpoints, and for small puts and gets as RMA.
+variant=soak
 case ${1:-} in
 '') ;;
 --all)
     core="$core atomics ordering locks memory phases teams threads collectives collective_rules"
     core="$core messages irregular rayon faults diagnosis cluster c_routines rofi"
+    variant="$brief rma signals atomics ordering locks threads messages irregular"
     ;;
 *) echo "usage: $0 [--all]" >&2 && exit 2 ;;
 esac
@@ -41,10 +44,16 @@ run() {
 
 on_each_provider() {
     run "$core" SYMHEAP_PROVIDER='tcp;ofi_rxm'
-    run "$brief" SYMHEAP_PROVIDER=sockets
-    for provider in net,tcp 'tcp;ofi_rxm' sockets; do
+    run soak SYMHEAP_PROVIDER=sockets
+    run workload SYMHEAP_PROVIDER=sockets SYMHEAP_FABRIC_MODES=$modes SHMEM_SYMMETRIC_SIZE=32m
+    for provider in net,tcp 'tcp;ofi_rxm'; do
         run "$brief" SYMHEAP_PROVIDER="$provider" SYMHEAP_FABRIC_MODES=$modes SHMEM_SYMMETRIC_SIZE=32m
     done
+    run "$variant" SYMHEAP_PROVIDER=net,tcp SYMHEAP_RMA=nic
+    run "$variant" SYMHEAP_PROVIDER=tcp SYMHEAP_ENDPOINT=msg
+    # This is the nearest that TCP comes to verbs without rxm.
+    run workload SYMHEAP_PROVIDER=tcp SYMHEAP_ENDPOINT=msg SYMHEAP_RMA=nic SHMEM_SYMMETRIC_SIZE=32m \
+        SYMHEAP_FABRIC_MODES=local,virt_addr,allocated,prov_key,no_delivery
     run "$brief" SYMHEAP_ATOMICS=nic SYMHEAP_FABRIC_MODES=$modes SHMEM_SYMMETRIC_SIZE=32m
 }
 
@@ -52,19 +61,9 @@ on_each_provider() {
 version="the system's libfabric"
 on_each_provider
 
-prefix=$target/libfabric2
-if [ ! -e "$prefix/lib/libfabric.so.1" ]; then
-    if ! command -v micromamba >/dev/null; then
-        reason="micromamba, which would install it in $prefix, is missing"
-        [ -z "${CI:-}" ] || { echo "libfabric 2.x must be tested when CI is set, but $reason" >&2 && exit 1; }
-        echo "SKIPPED libfabric 2.x: $reason" >&2
-        exit 0
-    fi
-    echo "Installing libfabric 2.x in $prefix with micromamba"
-    rm -rf "$prefix"
-    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge 'libfabric>=2,<3'
-fi
-export LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+newer=$(scripts/libfabric2.sh)
+[ -n "$newer" ] || exit 0
+export LD_LIBRARY_PATH="$newer${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 "$symheap" info | grep -E '^ +version +2\.'
 version="libfabric 2.x"
 run "$core" SYMHEAP_PROVIDER=tcp

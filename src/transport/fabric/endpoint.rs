@@ -24,7 +24,7 @@ pub(crate) struct Capabilities {
     pub max_message: usize,
     /// The longest message that is sent without a handshake.
     pub eager_message: usize,
-    /// Some local memory cannot be posted; see [`Endpoint::can_use`].
+    /// Some local memory must be registered before it is posted; see [`Endpoint::can_use`].
     pub needs_registration: bool,
     /// A write finishes only when it has landed. If not, a later read on its rail cannot pass it.
     pub writes_finish_on_delivery: bool,
@@ -110,6 +110,10 @@ pub(crate) trait Endpoint {
 
     /// Whether these local bytes can be posted as they are. The segment's always can.
     fn can_use(&self, local: Source) -> bool;
+
+    /// Tries to make other bytes usable on a rail, and says whether they are. That holds for the next
+    /// post, which must have this token, until it is refused or has finished.
+    fn register(&mut self, token: usize, rail: usize, local: Source, is_written: bool) -> bool;
 
     /// Starts an operation, and says whether there was room for it.
     ///

@@ -1,8 +1,8 @@
 //! A seeded fabric in one process, which does all that libfabric allows a provider to do.
 //!
 //! It refuses posts, delays and reorders operations and their completions, reports sends and writes
-//! before they arrive, lands a write in parts, holds messages while no receive is posted, and can
-//! lose a PE. It panics if its user breaks the rules of [`Endpoint`].
+//! before they arrive, lands a write in parts, holds messages while no receive is posted, fails
+//! to register memory, and can lose a PE. It panics if its user breaks the rules of [`Endpoint`].
 
 use super::endpoint::{Capabilities, Endpoint, Failure, Finished, Operation, Post, TOKENS};
 use crate::heap::atomic::Datatype;
@@ -10,7 +10,7 @@ use crate::heap::{Offset, Region, Source};
 use crate::job::Pe;
 use fastrand::Rng;
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
@@ -36,6 +36,10 @@ struct Node {
     receives: Vec<Post<'static>>,
     finished: Vec<Finished>,
     tokens: BTreeSet<usize>,
+    /// The token, rail, address, length and access of the registration for the next post.
+    registration: Option<(usize, usize, usize, usize, bool)>,
+    /// By sender and rail, the tags of the receives that wait for their send to be posted.
+    awaited: BTreeMap<(Pe, usize), VecDeque<u64>>,
 }
 
 pub(crate) struct Simulator {
@@ -66,6 +70,8 @@ impl Simulator {
             receives: Vec::new(),
             finished: Vec::new(),
             tokens: BTreeSet::new(),
+            registration: None,
+            awaited: BTreeMap::new(),
         };
         Self {
             reluctance: [0, 10, 60][rng.usize(..3)],
@@ -236,11 +242,30 @@ impl Endpoint for SimulatedEndpoint {
         !self.capabilities().needs_registration || registered.position_of(local).is_some()
     }
 
+    fn register(&mut self, token: usize, rail: usize, local: Source, is_written: bool) -> bool {
+        let simulator = &mut *self.simulator.borrow_mut();
+        let registration = (token, rail, local.as_ptr().addr(), local.len(), is_written);
+        let registration = Some(registration).filter(|_| simulator.rng.u8(..4) > 0);
+        let unused = &mut simulator.nodes[self.me.index()].registration;
+        assert_eq!(std::mem::replace(unused, registration), None);
+        registration.is_some()
+    }
+
     unsafe fn post(&mut self, post: Post) -> Result<bool, Failure> {
         let local = post.operation.local();
-        assert!(self.can_use(local) && local.len() <= self.capabilities().max_message);
+        let is_usable = self.can_use(local);
+        assert!(local.len() <= self.capabilities().max_message);
         assert!(post.token < TOKENS && post.rail < self.capabilities().rails);
         let simulator = &mut *self.simulator.borrow_mut();
+        let is_written = matches!(
+            post.operation,
+            Operation::Read(..) | Operation::TaggedReceive(..)
+        );
+        let address = local.as_ptr().addr();
+        assert_eq!(
+            simulator.nodes[self.me.index()].registration.take(),
+            (!is_usable).then_some((post.token, post.rail, address, local.len(), is_written))
+        );
         let is_receive = matches!(
             post.operation,
             Operation::Receive(_) | Operation::TaggedReceive(..)
@@ -251,6 +276,18 @@ impl Endpoint for SimulatedEndpoint {
         // SAFETY: the caller keeps the bytes valid until the operation has finished, and after that
         // the simulator uses only its own copy.
         let post = unsafe { std::mem::transmute::<Post<'_>, Post<'static>>(post) };
+        match post.operation {
+            Operation::TaggedReceive(_, tag) => {
+                let awaited = &mut simulator.nodes[self.me.index()].awaited;
+                (awaited.entry((post.pe, post.rail)).or_default()).push_back(tag);
+            }
+            Operation::TaggedSend(_, tag) => {
+                let awaited = &mut simulator.nodes[post.pe.index()].awaited;
+                let next = (awaited.entry((self.me, post.rail)).or_default()).pop_front();
+                assert_eq!(next, Some(tag), "tagged operations are out of order");
+            }
+            _ => {}
+        }
         let node = &mut simulator.nodes[self.me.index()];
         assert!(node.tokens.insert(post.token), "the token is in use");
         if is_receive {

@@ -13,8 +13,10 @@ pub(crate) const LONGEST_ATOMIC: usize = 1024;
 const PIECE: usize = 8 << 20;
 /// Small enough that a transfer of a few of these keeps every rail busy.
 const STRIPE: usize = 256 << 10;
-/// The size of a buffer that stands in for memory which the endpoint cannot be given.
-const STAGE: usize = 256 << 10;
+/// efa moves a message by RDMA from this length. It is also short enough to register under the lock.
+const RDMA_PIECE: usize = 1 << 20;
+/// Up to this length, a copy into registered memory costs less than a registration.
+const STAGE: usize = 32 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Config {
@@ -34,7 +36,11 @@ pub(crate) struct Config {
     pub registered: usize,
     /// The most bytes in one RMA or tagged operation.
     pub piece: usize,
-    /// The bytes of a slot's buffer, through which such an operation may have to pass.
+    /// The most bytes that are registered for one operation, and so the size of the one buffer that
+    /// stands in if that fails. It is 0 if the endpoint needs no registration.
+    pub reserve: usize,
+    /// The bytes of a slot's buffer. Memory that is not registered passes through it if it fits, or
+    /// if it cannot be registered.
     pub stage: usize,
     /// The slots for frames that come in, for those that go out, for RMA and tagged sends, and for
     /// tagged receives.
@@ -57,11 +63,16 @@ impl Config {
         nic_atomics: bool,
     ) -> Self {
         let frame = endpoint.eager_message / 8 * 8;
-        let piece = if endpoint.rails > 1 { STRIPE } else { PIECE };
-        let (pieces, stage) = match (endpoint.needs_registration, nic_atomics) {
-            (true, _) => (16, STAGE),
-            (false, true) => (64, 3 * LONGEST_ATOMIC),
-            (false, false) => (64, 0),
+        let piece = match (endpoint.rails, endpoint.hardware_rma) {
+            (1, _) => PIECE,
+            (_, true) => RDMA_PIECE,
+            (_, false) => STRIPE,
+        }
+        .min(endpoint.max_message);
+        let stage = match (endpoint.needs_registration, nic_atomics) {
+            (true, _) => STAGE,
+            (false, true) => 3 * LONGEST_ATOMIC,
+            (false, false) => 0,
         };
         Self {
             me,
@@ -72,9 +83,10 @@ impl Config {
             longest_command_put: LONGEST_COMMAND_GET.max(frame / 2),
             by_nic: endpoint.hardware_rma,
             registered: 0,
-            piece: piece.min(endpoint.max_message),
+            piece,
+            reserve: usize::from(endpoint.needs_registration) * RDMA_PIECE.min(piece),
             stage,
-            slots: [32, 32, pieces, 16],
+            slots: [32, 32, 64, 16],
             queue_limit: 4 << 20,
             peer_timeout: Duration::MAX,
             watched: Vec::new(),

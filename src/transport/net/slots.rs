@@ -1,8 +1,9 @@
 //! The operations that the endpoint is working on, in a fixed stock of slots with a buffer each.
 //!
 //! A slot keeps an operation's loan until the endpoint has finished with it. It also hides two
-//! things that an endpoint may lack: bytes that it cannot be given pass through the slot's buffer,
-//! and a write that may finish before it has landed is followed by a one-byte *confirming read*.
+//! things that an endpoint may lack. Bytes that it cannot be given as they are get registered for
+//! the operation, or pass through the slot's buffer if they are few or that fails. And a write that
+//! may finish before it has landed is followed by a one-byte *confirming read*.
 
 use super::command::words_for;
 use super::config::Config;
@@ -26,6 +27,16 @@ enum Class {
     FramesOut,
     Outgoing,
     Incoming,
+    /// One slot with room for any part of a long message. The receiver has fixed a part's length,
+    /// so a sender that cannot register it cannot cut it either.
+    Reserve,
+}
+
+/// How the endpoint is given the front of some bytes.
+struct Piece {
+    len: usize,
+    /// They pass through a slot's buffer.
+    is_staged: bool,
 }
 
 /// What a slot's operation means to the protocol.
@@ -78,12 +89,13 @@ pub(super) struct Slots<E> {
     pub capabilities: Capabilities,
     slots: Vec<Slot>,
     /// By class. The last one freed is used first, for its warm buffer.
-    free: [Vec<usize>; 4],
+    free: [Vec<usize>; 5],
     /// The slot, rail and last byte of each write whose confirming read has yet to find room.
     unconfirmed: VecDeque<(usize, usize, Offset)>,
-    /// The longest piece, and the longest that can pass through a slot's buffer.
+    /// The longest piece, the longest that may need a registration, and the longest that is staged.
     piece: usize,
-    staged_piece: usize,
+    private_piece: usize,
+    stage: usize,
 }
 
 /// Each class with the count and the size of its buffers.
@@ -94,16 +106,15 @@ fn stock(config: &Config) -> impl Iterator<Item = (Class, usize, usize)> {
     } else {
         0
     };
-    let classes = [
-        Class::FramesIn,
-        Class::FramesOut,
-        Class::Outgoing,
-        Class::Incoming,
-    ];
-    let (counts, sizes) = (config.slots, [frame, frame, stage.max(copy), stage]);
-    classes
-        .map(|class| (class, counts[class as usize], sizes[class as usize]))
-        .into_iter()
+    let [frames_in, frames_out, outgoing, incoming] = config.slots;
+    [
+        (Class::FramesIn, frames_in, frame),
+        (Class::FramesOut, frames_out, frame),
+        (Class::Outgoing, outgoing, stage.max(copy)),
+        (Class::Incoming, incoming, stage),
+        (Class::Reserve, 1, config.reserve),
+    ]
+    .into_iter()
 }
 
 /// The registered memory that the slots need.
@@ -115,7 +126,7 @@ pub(super) fn buffer_bytes(config: &Config) -> usize {
 
 impl<E: Endpoint> Slots<E> {
     pub fn new(endpoint: E, config: &Config, mut memory: Region<'static>) -> Self {
-        let (mut slots, mut free) = (Vec::new(), <[Vec<usize>; 4]>::default());
+        let (mut slots, mut free) = (Vec::new(), <[Vec<usize>; 5]>::default());
         for (class, count, size) in stock(config) {
             for _ in 0..count {
                 free[class as usize].push(slots.len());
@@ -141,16 +152,17 @@ impl<E: Endpoint> Slots<E> {
             free,
             unconfirmed: VecDeque::new(),
             piece: config.piece,
-            staged_piece: match capabilities.needs_registration {
-                true => config.piece.min(config.stage),
+            private_piece: match capabilities.needs_registration {
+                true => config.piece.min(config.reserve),
                 false => config.piece,
             },
+            stage: config.stage,
         }
     }
 
     /// The longest piece that every PE can send or receive, from any memory.
     pub fn longest_anywhere(&self) -> usize {
-        self.staged_piece
+        self.private_piece
     }
 
     /// The buffer of the slot that the next post of this class would use.
@@ -221,31 +233,54 @@ impl<E: Endpoint> Slots<E> {
         )
     }
 
-    /// The length of the next piece of `local`, and whether it has to be staged.
-    fn next_piece(&self, local: Source) -> (usize, bool) {
-        match self.endpoint.can_use(local) {
-            true => (local.len().min(self.piece), false),
-            false => (local.len().min(self.staged_piece), true),
-        }
+    /// Prepares the front of `local` for the vacant slot of a class; `None` if there is none.
+    #[inline]
+    fn next_piece(
+        &mut self,
+        class: Class,
+        rail: usize,
+        local: Source,
+        is_written: bool,
+    ) -> Option<Piece> {
+        let token = 2 * *self.free[class as usize].last()?;
+        let len = local.len().min(self.private_piece);
+        let (len, is_staged) = if self.endpoint.can_use(local) {
+            (local.len().min(self.piece), false)
+        } else if len > self.stage
+            && (self.endpoint).register(token, rail, local.slice(0..len), is_written)
+        {
+            (len, false)
+        } else {
+            (len.min(self.stage), true)
+        };
+        Some(Piece { len, is_staged })
     }
 
-    /// Posts the front of `bytes`, and takes that off.
+    /// Posts the front of `bytes`, and takes that off. Part of a message is posted whole.
     fn post_outgoing(
         &mut self,
         (purpose, rail, pe): (Purpose, usize, Pe),
         bytes: &mut Loan<false>,
         operation: impl FnOnce(Source) -> Operation,
     ) -> Posted {
-        let Some(buffer) = self.vacant(Class::Outgoing) else {
+        let mut class = Class::Outgoing;
+        let Some(Piece { mut len, is_staged }) =
+            self.next_piece(class, rail, bytes.region(), false)
+        else {
             return Ok(None);
         };
-        let (len, staged) = self.next_piece(bytes.region());
+        if matches!(purpose, Purpose::Send(_)) && len < bytes.len() {
+            (class, len) = (Class::Reserve, bytes.len());
+        }
+        let Some(buffer) = self.vacant(class) else {
+            return Ok(None);
+        };
         let mut piece = bytes.region().slice(0..len);
-        if staged {
+        if is_staged {
             buffer.slice(0..len).copy_from(piece);
             piece = buffer.slice(0..len).source();
         }
-        let posted = self.post(Class::Outgoing, purpose, rail, pe, operation(piece))?;
+        let posted = self.post(class, purpose, rail, pe, operation(piece))?;
         Ok(
             posted
                 .inspect(|&slot| self.slots[slot].lent = Lent::Source(bytes.split_off_front(len))),
@@ -260,14 +295,20 @@ impl<E: Endpoint> Slots<E> {
         (room, limit): (&mut Loan, usize),
         operation: impl FnOnce(Region) -> Operation,
     ) -> Posted {
-        let Some(buffer) = self.vacant(class) else {
+        let front = room.region().slice(0..limit.min(room.len())).source();
+        let (Some(buffer), Some(Piece { len, is_staged })) = (
+            self.vacant(class),
+            self.next_piece(class, rail, front, true),
+        ) else {
             return Ok(None);
         };
-        let (len, staged) = self.next_piece(room.region().source());
-        let len = len.min(limit);
-        let piece = if staged { buffer } else { room.region() }.slice(0..len);
+        let piece = if is_staged { buffer } else { room.region() }.slice(0..len);
         let posted = self.post(class, purpose, rail, pe, operation(piece))?;
-        let lent = if staged { Lent::Staged } else { Lent::Filled };
+        let lent = if is_staged {
+            Lent::Staged
+        } else {
+            Lent::Filled
+        };
         Ok(posted.inspect(|&slot| self.slots[slot].lent = lent(room.split_off_front(len))))
     }
 
@@ -371,7 +412,7 @@ impl<E: Endpoint> Slots<E> {
     pub fn receive_part(&mut self, pe: Pe, id: u64, room: &mut Loan, tag: u64) -> Posted {
         let (route, limit) = (
             (Purpose::Receive(id), self.rail_of(tag), pe),
-            self.staged_piece,
+            self.private_piece,
         );
         self.post_incoming(Class::Incoming, route, (room, limit), |to| {
             Operation::TaggedReceive(to, tag)

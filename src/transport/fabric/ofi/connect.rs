@@ -12,7 +12,11 @@ use crate::transport::base::topology::Topology;
 impl Fabric {
     /// Returns an endpoint that reaches every PE, and the job's secret. Every PE calls it.
     pub fn connect(topology: &Topology, provider: Provider) -> Result<(Self, u64)> {
-        let mut fabric = Self::open(provider, topology.segment.registered())?;
+        let mut fabric = Self::open(
+            provider,
+            topology.peers.len(),
+            topology.segment.registered(),
+        )?;
         let shape = &fabric.shape;
         // Only PE 0 spells its shape out and picks the secret, to keep the other records short.
         let first = topology.me == Pe(0);
@@ -47,6 +51,7 @@ impl Fabric {
                 })?;
             }
         }
+        (fabric.rails.iter_mut()).for_each(|rail| rail.join(topology.me, secret));
         Ok((fabric, secret))
     }
 }

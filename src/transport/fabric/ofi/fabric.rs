@@ -1,5 +1,6 @@
 //! A PE's rails, as one [`Endpoint`].
 
+use super::object::{Info, Object};
 use super::provider::{Modes, Provider};
 use super::rail::Rail;
 use crate::error::{Result, error};
@@ -20,10 +21,14 @@ const EAGER: usize = 16 << 10;
 const TCP_EAGER: usize = 64 << 10;
 
 pub(crate) struct Fabric {
-    // The rails close before the contexts that they may still point to are freed.
+    // Fields close in this order, since the rails may still point to the contexts.
+    /// By token, the registration of an operation's private bytes.
+    regions: Vec<Option<Object<fi::fid_mr>>>,
     pub(super) rails: Vec<Rail>,
     /// The provider's scratch space for each token. Its address comes back with a completion.
     contexts: Vec<UnsafeCell<fi::fi_context2>>,
+    /// A post has been refused since the last attempt to arm. No event says when to try it again.
+    has_refused: bool,
     capabilities: Capabilities,
     /// The provider and domains, for people.
     pub name: String,
@@ -40,7 +45,7 @@ pub(super) fn random_key() -> Result<u64> {
 
 impl Fabric {
     /// Opens a rail on each of the provider's domains, and registers `memory` with each.
-    pub(super) fn open(provider: Provider, memory: Region<'static>) -> Result<Self> {
+    pub(super) fn open(provider: Provider, n_pes: usize, memory: Region<'static>) -> Result<Self> {
         let name = provider.to_string();
         let Provider {
             name: provider,
@@ -50,6 +55,7 @@ impl Fabric {
             max_message,
             hardware_rma,
             ordered_after_write,
+            connected,
             ..
         } = provider;
         let eager = match &*provider {
@@ -66,14 +72,25 @@ impl Fabric {
             ordered_after_write,
         };
         let shape = format!(
-            "{provider} with {} rail(s), modes {:#x} and messages up to {max_message} bytes",
+            "{provider} with {} rail(s), {}modes {:#x} and messages up to {max_message} bytes",
             domains.len(),
+            if connected {
+                "SYMHEAP_ENDPOINT=msg, "
+            } else {
+                ""
+            },
             modes.bits()
         );
-        let open = |info| Rail::open(info, modes, forced, memory, random_key()?);
+        let open = |info: Info| {
+            let domain = info.domain();
+            Rail::open(info, (modes, forced), n_pes, memory, random_key()?)
+                .map_err(|cause| error!(Fabric, "cannot open {provider} on {domain}: {cause}"))
+        };
         Ok(Self {
+            regions: (0..TOKENS).map(|_| None).collect(),
             rails: domains.into_iter().map(open).collect::<Result<_>>()?,
             contexts: (0..TOKENS).map(|_| UnsafeCell::default()).collect(),
+            has_refused: false,
             capabilities,
             name,
             shape,
@@ -96,6 +113,11 @@ impl Endpoint for Fabric {
         !self.capabilities.needs_registration || self.rails[0].registration.covers(local)
     }
 
+    fn register(&mut self, token: usize, rail: usize, local: Source, is_written: bool) -> bool {
+        self.regions[token] = self.rails[rail].register(token, local, is_written).ok();
+        self.regions[token].is_some()
+    }
+
     unsafe fn post(&mut self, post: Post) -> Result<bool, Failure> {
         let Post {
             token,
@@ -103,12 +125,16 @@ impl Endpoint for Fabric {
             pe,
             operation,
         } = post;
+        let (region, context) = (self.regions[token].take(), self.contexts[token].get());
         assert!(
-            self.can_use(operation.local()),
+            region.is_some() || self.can_use(operation.local()),
             "the provider takes registered memory only"
         );
-        // SAFETY: the caller vouches for the bytes, and no other operation has this token.
-        let posted = unsafe { self.rails[rail].post(pe, operation, self.contexts[token].get())? };
+        // SAFETY: the caller vouches for the bytes, no other operation has this token, and the
+        // region is kept until the operation has finished.
+        let posted = unsafe { self.rails[rail].post(pe, operation, region.as_ref(), context)? };
+        self.regions[token] = region.filter(|_| posted);
+        self.has_refused |= !posted;
         if posted
             && !matches!(
                 operation,
@@ -127,6 +153,7 @@ impl Endpoint for Fabric {
                 let token = context.addr().wrapping_sub(first) / size_of::<fi::fi_context2>();
                 // An error about a connection as a whole has no context.
                 if token < TOKENS {
+                    self.regions[token] = None;
                     finished.push(Finished { token, result });
                 }
             })
@@ -134,6 +161,8 @@ impl Endpoint for Fabric {
     }
 
     fn arm(&mut self) -> Option<Vec<RawFd>> {
-        self.rails.iter_mut().map(Rail::arm).collect()
+        let all: Option<Vec<_>> = self.rails.iter_mut().map(Rail::arm).collect();
+        all.filter(|_| !std::mem::take(&mut self.has_refused))
+            .map(|all| all.concat())
     }
 }

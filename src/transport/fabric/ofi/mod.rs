@@ -1,11 +1,15 @@
-//! The endpoint interface on libfabric's reliable datagram endpoints.
+//! The endpoint interface on libfabric, with reliable datagram endpoints or connected ones.
 
 mod atomic;
 mod choice;
 mod connect;
+mod connections;
+mod datagram;
 mod fabric;
 mod object;
+mod post;
 mod provider;
+mod queues;
 mod rail;
 mod registration;
 #[cfg(test)]

@@ -158,6 +158,26 @@ impl Info {
         unsafe { Self::copy(ptr::null()) }
     }
 
+    pub fn duplicate(&self) -> Result<Self> {
+        // SAFETY: the entry is valid.
+        unsafe { Self::copy(self.as_ptr()) }
+    }
+
+    /// A copy whose destination is the address at the front of `name`.
+    pub fn aimed_at(&self, name: &[u8]) -> Result<Self> {
+        let mut entry = *self.entry().0;
+        let name = &name[..entry.src_addrlen];
+        (entry.dest_addr, entry.dest_addrlen) = (name.as_ptr().cast_mut().cast(), name.len());
+        // SAFETY: all that the entry points to is valid, and is only read.
+        unsafe { Self::copy(&entry) }
+    }
+
+    /// # Safety
+    /// `list` is null, or comes from libfabric and has no other owner.
+    pub unsafe fn adopt(list: *mut fi::fi_info) -> Option<Self> {
+        NonNull::new(list).map(Self)
+    }
+
     /// Each entry that matches these hints, best first.
     pub fn matches(&self) -> Result<Vec<Self>> {
         let mut list = ptr::null_mut();

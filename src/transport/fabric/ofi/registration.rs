@@ -1,4 +1,4 @@
-//! A segment's registration on one rail, and every PE's key for it.
+//! Registers memory on one rail, and keeps the segment's registration with every PE's key for it.
 
 use super::object::{Object, call, check};
 use super::provider::Modes;
@@ -19,9 +19,62 @@ pub(crate) struct RemoteKey {
     pub key: Vec<u8>,
 }
 
+/// What it takes to register memory on a rail.
+#[derive(Clone, Copy)]
+pub(super) struct Registrar<'a> {
+    pub domain: &'a Object<fi::fid_domain>,
+    pub endpoint: Option<&'a Object<fi::fid_ep>>,
+    pub modes: Modes,
+    pub forced: Modes,
+}
+
+impl Registrar<'_> {
+    /// Registers `bytes`, under `key` if the provider lets us choose.
+    pub fn register(self, bytes: Source, access: u32, key: u64) -> Result<Object<fi::fid_mr>> {
+        let (start, len) = (bytes.as_ptr().cast(), bytes.len());
+        REGISTRATIONS.fetch_add(1, Relaxed);
+        // SAFETY: the domain is open, and the call stores a region.
+        let region = unsafe {
+            Object::open("fi_mr_reg", |out| {
+                call!(
+                    self.domain,
+                    mr.reg(start, len, access.into(), 0, key, 0, out, null_mut())
+                )
+            })?
+        };
+        if self.modes.contains(Modes::ENDPOINT) {
+            let bound = (self.endpoint).map_or(-libc::ENOSYS, |to| region.bind(to, 0));
+            // SAFETY: this command takes no argument.
+            let enabled = unsafe { region.control(fi::FI_ENABLE, null_mut()) };
+            // A provider that does not demand these may refuse them in several ways.
+            if !self.forced.contains(Modes::ENDPOINT) {
+                check("fi_mr_bind", bound)?;
+                check("fi_mr_enable", enabled)?;
+            }
+        }
+        Ok(region)
+    }
+}
+
+impl Object<fi::fid_mr> {
+    #[inline]
+    fn fields(&self) -> &fi::fid_mr {
+        // SAFETY: the region is open.
+        unsafe { &*self.as_ptr() }
+    }
+
+    /// What to pass to the provider with bytes of this region.
+    #[inline]
+    pub fn descriptor(&self) -> *mut c_void {
+        self.fields().mem_desc
+    }
+}
+
 pub(super) struct Registration {
-    pub region: Object<fi::fid_mr>,
+    /// It is `None` only while the rail closes.
+    pub region: Option<Object<fi::fid_mr>>,
     memory: Region<'static>,
+    requested_key: u64,
     /// Remote addresses are virtual addresses, not offsets.
     is_virtual: bool,
     /// Keys are mapped from their raw form.
@@ -32,49 +85,43 @@ pub(super) struct Registration {
 
 impl Registration {
     /// Registers `memory`, under `key` if the provider lets us choose.
-    pub fn new(
-        domain: &Object<fi::fid_domain>,
-        memory: Region<'static>,
-        modes: Modes,
-        key: u64,
-    ) -> Result<Self> {
+    pub fn new(registrar: Registrar, memory: Region<'static>, key: u64) -> Result<Self> {
         let access = fi::FI_SEND
             | fi::FI_RECV
             | fi::FI_READ
             | fi::FI_WRITE
             | fi::FI_REMOTE_READ
             | fi::FI_REMOTE_WRITE;
-        let (start, len) = (memory.as_ptr().cast(), memory.len());
-        REGISTRATIONS.fetch_add(1, Relaxed);
-        // SAFETY: the domain is open, the call stores a region, and the memory stays mapped.
-        let region = unsafe {
-            Object::open("fi_mr_reg", |out| {
-                call!(
-                    domain,
-                    mr.reg(start, len, access.into(), 0, key, 0, out, null_mut())
-                )
-            })
-        };
+        let region = registrar.register(memory.source(), access, key);
         let region = region.map_err(|cause| {
-            let size = Bytes(len);
+            let size = Bytes(memory.len());
             error!(
                 Fabric,
                 "cannot register {size}: {cause}; raise `ulimit -l` or lower SHMEM_SYMMETRIC_SIZE"
             )
         })?;
-        Ok(Self {
-            region,
+        let mut registration = Self {
+            region: Some(region),
             memory,
-            is_virtual: modes.contains(Modes::VIRT_ADDR),
-            raw_keys: modes.contains(Modes::RAW),
+            requested_key: key,
+            is_virtual: registrar.modes.contains(Modes::VIRT_ADDR),
+            raw_keys: registrar.modes.contains(Modes::RAW),
             keys: Vec::new(),
-        })
+        };
+        if registrar.forced.contains(Modes::RAW) {
+            registration.raw_keys = registration.own_key().is_ok();
+        }
+        Ok(registration)
     }
 
     #[inline]
-    fn fields(&self) -> &fi::fid_mr {
-        // SAFETY: the region is open.
-        unsafe { &*self.region.as_ptr() }
+    pub fn region(&self) -> &Object<fi::fid_mr> {
+        self.region.as_ref().expect("the rail is open")
+    }
+
+    /// A key to ask for that differs from the segment's, and from that of any other token.
+    pub fn other_key(&self, token: usize) -> u64 {
+        self.requested_key ^ (1 + token as u64)
     }
 
     #[inline]
@@ -86,7 +133,7 @@ impl Registration {
     #[inline]
     pub fn descriptor(&self, local: Source) -> *mut c_void {
         match self.covers(local) {
-            true => self.fields().mem_desc,
+            true => self.region().descriptor(),
             false => null_mut(),
         }
     }
@@ -102,7 +149,7 @@ impl Registration {
         if !self.raw_keys {
             return Ok(RemoteKey {
                 base: self.memory.as_ptr().addr() as u64,
-                key: self.fields().key.to_le_bytes().into(),
+                key: self.region().fields().key.to_le_bytes().into(),
             });
         }
         let (mut base, mut key) = (0, vec![0; 256]);
@@ -115,7 +162,8 @@ impl Registration {
         };
         // SAFETY: this command takes that struct, and the key has the room that it says.
         check("fi_mr_raw_attr", unsafe {
-            (self.region).control(fi::FI_GET_RAW_MR, (&raw mut raw).cast())
+            self.region()
+                .control(fi::FI_GET_RAW_MR, (&raw mut raw).cast())
         })?;
         key.truncate(len);
         Ok(RemoteKey { base, key })

@@ -1,14 +1,14 @@
-//! An endpoint outside any job, and with it a test of raw keys. No provider over TCP has those, so
-//! the test adds them to the provider's tables.
+//! Endpoints outside any job, and with them tests of connections and of raw keys. No provider over
+//! TCP has raw keys, so that test adds them to the provider's tables.
 
 use super::choice::Placement;
 use super::fabric::Fabric;
 use super::provider::Provider;
-use super::rail::EndpointAddress;
+use super::rail::{EndpointAddress, Endpoints};
 use crate::config::Settings;
 use crate::heap::{MemoryFile, Offset, Region};
 use crate::job::Pe;
-use crate::transport::fabric::endpoint::{Endpoint, Operation, Post};
+use crate::transport::fabric::endpoint::{Endpoint, Failure, Operation, Post};
 use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
@@ -23,7 +23,7 @@ pub(crate) fn lone_endpoint(settings: &Settings) -> (Fabric, Region<'static>) {
     file.set_len(LEN).unwrap();
     let memory = Box::leak(Box::new(file.map(LEN, LEN).unwrap())).region();
     let provider = Provider::choose(settings, &Placement::alone()).unwrap();
-    (Fabric::open(provider, memory).unwrap(), memory)
+    (Fabric::open(provider, 2, memory).unwrap(), memory)
 }
 
 impl Fabric {
@@ -31,7 +31,7 @@ impl Fabric {
         self.rails[0].own_address().unwrap()
     }
 
-    /// Makes `address` PE 0.
+    /// Makes `address` the next PE, from 0.
     pub(crate) fn aim_at(&mut self, address: EndpointAddress) {
         self.rails[0].add_peer(address).unwrap();
     }
@@ -99,11 +99,12 @@ fn a_key_longer_than_64_bits_is_exchanged_mapped_and_unmapped() {
         providers: vec!["tcp;ofi_rxm".into()],
         domains: Vec::new(),
         fabric_modes: vec!["raw".into()],
+        connected_endpoints: false,
         ..Settings::from_env().unwrap()
     };
     let (mut fabric, memory) = lone_endpoint(&settings);
     let rail = &mut fabric.rails[0];
-    add_raw_keys(rail.registration.region.fid());
+    add_raw_keys(rail.registration.region().fid());
     add_raw_keys(rail.domain.fid());
     rail.registration.raw_keys = true;
 
@@ -116,4 +117,103 @@ fn a_key_longer_than_64_bits_is_exchanged_mapped_and_unmapped() {
     assert_eq!(memory.load::<u8>(4096), 9);
     drop(fabric);
     assert!(UNMAPPED.load(Relaxed));
+}
+
+/// Connected endpoints over TCP that know each other, as PEs 0 and 1, with these secrets.
+fn connected_pair(secrets: [u64; 2]) -> [(Fabric, Region<'static>); 2] {
+    let settings = Settings {
+        providers: vec!["tcp".into()],
+        domains: Vec::new(),
+        connected_endpoints: true,
+        native_atomics: false,
+        ..Settings::from_env().unwrap()
+    };
+    let mut pair = [(); 2].map(|()| lone_endpoint(&settings));
+    let addresses = pair.each_ref().map(|(fabric, _)| fabric.first_address());
+    for (pe, (fabric, _)) in pair.iter_mut().enumerate() {
+        (addresses.iter()).for_each(|address| fabric.aim_at(address.clone()));
+        fabric.rails[0].join(Pe(pe as u32), secrets[pe]);
+    }
+    pair
+}
+
+/// Tries to write the first byte of `memory` to byte `8 + me` of PE `to`.
+fn try_write(
+    (fabric, memory): &mut (Fabric, Region<'static>),
+    me: usize,
+    to: usize,
+) -> Result<bool, Failure> {
+    memory.store(0, 7u8);
+    let post = Post {
+        token: to,
+        rail: 0,
+        pe: Pe(to as u32),
+        operation: Operation::Write(memory.slice(0..1).source(), Offset(8 + me)),
+    };
+    // SAFETY: the bytes last for good.
+    unsafe { fabric.post(post) }
+}
+
+fn connection_count(fabric: &Fabric) -> usize {
+    match &fabric.rails[0].endpoints {
+        Endpoints::Connected(connections) => connections.count(),
+        Endpoints::Datagram(_) => unreachable!("the test asked for connected endpoints"),
+    }
+}
+
+/// Calls `step` until it says that it is done.
+#[track_caller]
+fn repeat(mut step: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !step() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never ended");
+        std::thread::yield_now();
+    }
+}
+
+#[test]
+fn requests_that_cross_leave_one_connection_whoever_polls_first() {
+    for seed in 0..8 {
+        let (mut pair, mut rng) = (connected_pair([5, 5]), fastrand::Rng::with_seed(seed));
+        assert!(pair.iter().all(|(end, _)| connection_count(end) == 0));
+        let mut posted = [0, 1].map(|me| try_write(&mut pair[me], me, 1 - me).unwrap());
+        assert_eq!(posted, [false; 2]);
+        let mut finished = Vec::new();
+        repeat(|| {
+            let me = rng.usize(..2);
+            for _ in 0..rng.usize(1..5) {
+                pair[me].0.poll(&mut finished).unwrap();
+                posted[me] = posted[me] || try_write(&mut pair[me], me, 1 - me).unwrap();
+            }
+            finished.len() == 2 && pair.iter().all(|(end, _)| connection_count(end) == 1)
+        });
+        assert!(finished.iter().all(|write| write.result.is_ok()));
+        assert_eq!([pair[1].1.load::<u8>(8), pair[0].1.load(9)], [7; 2]);
+    }
+}
+
+#[test]
+fn a_pe_connects_to_itself() {
+    let [mut own, _other] = connected_pair([5, 5]);
+    let (mut posted, mut finished) = (false, Vec::new());
+    repeat(|| {
+        posted = posted || try_write(&mut own, 0, 0).unwrap();
+        own.0.poll(&mut finished).unwrap();
+        !finished.is_empty()
+    });
+    assert_eq!(own.1.load::<u8>(8), 7);
+}
+
+#[test]
+fn a_request_without_the_jobs_secret_is_rejected() {
+    let [mut stranger, (mut member, memory)] = connected_pair([4, 5]);
+    let mut outcome = Ok(false);
+    repeat(|| {
+        outcome = try_write(&mut stranger, 0, 1);
+        stranger.0.poll(&mut Vec::new()).unwrap();
+        member.poll(&mut Vec::new()).unwrap();
+        outcome != Ok(false)
+    });
+    assert!(outcome.unwrap_err().contains("refused"));
+    assert_eq!((connection_count(&member), memory.load::<u8>(8)), (0, 0));
 }

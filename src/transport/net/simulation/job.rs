@@ -74,6 +74,7 @@ impl Job {
             window: rng.usize(2..6),
             longest_command_put: 8 * rng.usize(8..16),
             piece: 8 * rng.usize(8..48),
+            reserve: 8 * rng.usize(8..48),
             stage: 8 * rng.usize(8..32),
             slots: [(); 4].map(|()| rng.usize(1..6)),
             queue_limit: 512 << rng.u8(..6),
