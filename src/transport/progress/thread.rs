@@ -1,8 +1,9 @@
 //! The thread that serves other hosts, and sends what is buffered, while the program computes.
 //!
-//! It sleeps in steps that grow while nothing happens, and stays out of the way while the program
-//! polls. It blocks on the provider's wait object only after a quiet spell: otherwise every message
-//! would wake it, even those that the program is about to handle.
+//! While the program polls, the thread only looks in now and then: otherwise every message would
+//! wake it, even those that the program is about to handle. Once the program has stopped, it blocks
+//! on the provider's wait object. Where there is none, and after a neighbour's control message,
+//! which wakes nobody, it sleeps in steps that grow while nothing happens.
 
 use super::engine::Engine;
 use super::transport::{Activity, Transport};
@@ -19,11 +20,17 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
-/// The longest that a request waits for this thread.
+/// The longest that a request waits for this thread, if it does not wake it.
 const LONGEST_NAP: Duration = Duration::from_millis(3);
+/// How soon it looks whether a program that has begun to poll has stopped again. The time doubles
+/// with each look, so that a program that polls often is seldom interrupted.
+const FIRST_LOOK: Duration = Duration::from_micros(250);
+/// A program that has not polled for this long gets a first look again.
+const ABSENT_AFTER: Duration = Duration::from_millis(20);
 /// How long it keeps polling after a request, in case the next is already on its way.
 const LINGER: Duration = Duration::from_micros(60);
-const BLOCK_AFTER: Duration = Duration::from_millis(50);
+/// When nothing has happened for this long, it blocks for longer than a nap.
+const IDLE_AFTER: Duration = Duration::from_millis(50);
 /// The longest that a buffered operation waits, since submitting one wakes nobody. A wake-up can
 /// cost a virtual machine 0.1 ms.
 const BLOCK_FOR: Duration = Duration::from_millis(20);
@@ -68,12 +75,15 @@ pub(crate) fn stop() {
 }
 
 fn serve(transport: &Transport) {
-    let (mut nap, mut quickest) = (SHORTEST_NAP, Duration::MAX);
-    let [mut checked, mut flushed, mut quiet_since] = [Instant::now(); 3];
-    let mut armed = None::<Vec<RawFd>>;
+    let (mut nap, mut look, mut quickest) = (SHORTEST_NAP, FIRST_LOOK, Duration::MAX);
+    let [mut checked, mut flushed, mut quiet_since, mut program_seen] = [Instant::now(); 4];
+    let (mut may_block, mut expects_neighbour) = (false, false);
     while is_running() {
-        let mut stirred = match &armed {
-            Some(descriptors) => sys::fd::poll_readable(descriptors, BLOCK_FOR),
+        let mut stirred = match may_block.then(|| arm(transport, nap)).flatten() {
+            Some((descriptors, limit)) => {
+                let is_idle = quiet_since.elapsed() > IDLE_AFTER;
+                sys::fd::poll_readable(&descriptors, if is_idle { limit } else { LONGEST_NAP })
+            }
             None => {
                 thread::park_timeout(nap);
                 false
@@ -82,9 +92,16 @@ fn serve(transport: &Transport) {
         nap = (2 * nap).min(LONGEST_NAP);
         let activity = transport.take_activity();
         if activity != Activity::Nothing {
-            (nap, stirred) = (LONGEST_NAP, true);
-        } else if serve_burst(transport, &mut quickest) || stirred {
-            (nap, stirred) = (SHORTEST_NAP, true);
+            look = match std::mem::replace(&mut program_seen, Instant::now()).elapsed() {
+                absence if absence > ABSENT_AFTER => FIRST_LOOK,
+                _ => (2 * look).min(LONGEST_NAP),
+            };
+            (nap, stirred) = (look, true);
+        } else {
+            expects_neighbour |= transport.has_same_host_work();
+            if serve_burst(transport, &mut quickest) || stirred {
+                (nap, stirred) = (SHORTEST_NAP, true);
+            }
         }
         let now = Instant::now();
         if activity == Activity::Polled {
@@ -95,14 +112,10 @@ fn serve(transport: &Transport) {
             stirred |= transport.with_engine(Engine::poll);
         }
         if stirred {
-            (quiet_since, armed) = (now, None);
-        } else if armed.is_none() && now - quiet_since > BLOCK_AFTER {
-            // A schedule may wait for a neighbour's message, which would not wake this thread.
-            let arm = |engine: &mut Engine| {
-                (engine.schedules.is_empty()).then(|| engine.network().endpoint().arm())?
-            };
-            (quiet_since, armed) = (now, transport.with_engine(arm));
+            quiet_since = now;
         }
+        expects_neighbour &= nap < LONGEST_NAP;
+        may_block = activity == Activity::Nothing && !expects_neighbour;
         if now - checked >= CHECK_PEERS_EVERY {
             // Time in which this PE was stopped itself counts against nobody.
             let elapsed = (now - std::mem::replace(&mut checked, now)).min(5 * CHECK_PEERS_EVERY);
@@ -114,6 +127,22 @@ fn serve(transport: &Transport) {
             });
         }
     }
+}
+
+/// The descriptors to block on, and the longest that an idle thread may do so; `None` if it should
+/// take its nap instead.
+fn arm(transport: &Transport, nap: Duration) -> Option<(Vec<RawFd>, Duration)> {
+    let (descriptors, limit) = transport.with_engine(|engine| {
+        // A schedule may wait for a neighbour's message.
+        let limit = match engine.schedules.is_empty() {
+            true => BLOCK_FOR,
+            false if nap == LONGEST_NAP => LONGEST_NAP,
+            false => return None,
+        };
+        Some((engine.router.network.as_mut()?.endpoint().arm()?, limit))
+    })?;
+    // Some events stay pending through a poll: rxm reads those of connections every 10 ms.
+    (!sys::fd::poll_readable(&descriptors, Duration::ZERO)).then_some((descriptors, limit))
 }
 
 /// Polls until things go quiet, the program takes over, or it is time for the thread's other
