@@ -32,6 +32,8 @@ c-build:
 	    -Wl,--version-script=capi/share/symheap.map -Wl,--gc-sections,--strip-debug \
 	    -Wl,-z,defs,-z,relro,-z,now,-z,nodelete,-z,noexecstack \
 	    -Wl,--whole-archive "$$BUILT/libsymheap_capi.a" -Wl,--no-whole-archive -pthread -ldl -lm -lrt
+	[ "$$STAGED/symheap-sanitizers.o" -nt capi/share/sanitizers.c ] || \
+	$(CC) -c -fPIC -o "$$STAGED/symheap-sanitizers.o" capi/share/sanitizers.c
 
 install: c-build
 	install -d "$$DEST/bin" "$$DEST/include/mpp" "$$DEST/lib/pkgconfig" "$$DEST/lib/cmake/symheap"
@@ -44,5 +46,6 @@ install: c-build
 	install -C "$$STAGED/$(soname)" "$$DEST/lib"
 	ln -sf $(soname) "$$DEST/lib/libsymheap.so"
 	install -C -m 644 "$$BUILT/libsymheap_capi.a" "$$DEST/lib/libsymheap.a"
+	install -C -m 644 "$$STAGED/symheap-sanitizers.o" "$$DEST/lib"
 	install -C -m 644 "$$STAGED/symheap.pc" "$$DEST/lib/pkgconfig"
 	install -C -m 644 "$$STAGED"/*.cmake "$$DEST/lib/cmake/symheap"

@@ -7,6 +7,9 @@ use std::path::Path;
 /// Valgrind has about 64 GiB of addresses for a program, and a PE maps all the heaps of its host.
 const MEMORY_UNDER_VALGRIND: usize = 16 << 30;
 
+/// Its leak check reads the whole pool of each PE of the host.
+const POOL_UNDER_VALGRIND: usize = 32 << 20;
+
 /// All are in bytes, and `usize::MAX` is no limit.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
@@ -18,14 +21,17 @@ pub(crate) struct Limits {
     pub file_size: usize,
     /// What may be pinned, once the soft limit is raised.
     pub locked: usize,
+    /// The longest pool of private buffers that it can afford.
+    pub pool: usize,
 }
 
 impl Limits {
     pub fn own() -> Self {
         let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        let under_valgrind = sys::valgrind::is_running();
         let caps = [
             cgroup_limit(&groups, |path| fs::read_to_string(path).ok()),
-            sys::valgrind::is_running().then_some(MEMORY_UNDER_VALGRIND),
+            under_valgrind.then_some(MEMORY_UNDER_VALGRIND),
         ];
         let physical = sys::host::physical_memory();
         Self {
@@ -34,28 +40,36 @@ impl Limits {
             mapped: memory_limits::mapped(),
             file_size: memory_limits::file_size().unwrap_or(usize::MAX),
             locked: memory_limits::locked().unwrap_or(usize::MAX),
+            pool: if under_valgrind {
+                POOL_UNDER_VALGRIND
+            } else {
+                usize::MAX
+            },
         }
     }
 
-    pub fn to_words(self) -> [u64; 5] {
+    pub fn to_words(self) -> [u64; 6] {
         [
             self.memory,
             self.address_space,
             self.mapped,
             self.file_size,
             self.locked,
+            self.pool,
         ]
         .map(|bytes| bytes as u64)
     }
 
-    pub fn from_words(words: [u64; 5]) -> Self {
-        let [memory, address_space, mapped, file_size, locked] = words.map(|bytes| bytes as usize);
+    pub fn from_words(words: [u64; 6]) -> Self {
+        let [memory, address_space, mapped, file_size, locked, pool] =
+            words.map(|bytes| bytes as usize);
         Self {
             memory,
             address_space,
             mapped,
             file_size,
             locked,
+            pool,
         }
     }
 }

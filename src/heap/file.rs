@@ -22,7 +22,7 @@ fn inode_of(file: &File) -> io::Result<(u64, u64)> {
 }
 
 impl MemoryFile {
-    fn new(file: File) -> io::Result<Self> {
+    pub(super) fn new(file: File) -> io::Result<Self> {
         let inode = inode_of(&file)?;
         Ok(Self { file, inode })
     }

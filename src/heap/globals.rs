@@ -16,6 +16,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::{io, ptr};
 
+use super::file::MemoryFile;
 use crate::error::{Bytes, Result, error};
 pub(crate) use fork::watch_forks;
 pub(crate) use image::Image;
@@ -28,7 +29,7 @@ pub(crate) fn share(file: BorrowedFd<'_>, file_offset: usize) -> Result<()> {
     let image = Image::of_program();
     let moved = (|| {
         let page_map = File::open("/proc/self/pagemap").ok();
-        let own = File::from(file.try_clone_to_owned()?);
+        let own = MemoryFile::new(file.try_clone_to_owned()?.into())?;
         freeze::while_frozen(&image.writable, || {
             for segment in &image.writable {
                 let at = file_offset + segment.position;
@@ -41,7 +42,8 @@ pub(crate) fn share(file: BorrowedFd<'_>, file_offset: usize) -> Result<()> {
             .writable
             .iter()
             .map(|s| (s.pages.clone(), file_offset + s.position));
-        fork::keep_private(own, parts.collect())
+        fork::keep_private(own, parts.collect());
+        io::Result::Ok(())
     })();
     moved.map_err(|cause| {
         let size = Bytes(image.writable_len());

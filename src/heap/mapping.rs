@@ -36,7 +36,6 @@ impl MemoryFile {
                 base: base.cast(),
                 len,
                 pinned: false,
-                under_valgrind: valgrind::is_running(),
             };
             let access = ProtFlags::READ | ProtFlags::WRITE;
             mmap(
@@ -50,8 +49,7 @@ impl MemoryFile {
             // A core dump would otherwise fill in every page of every sparse heap on the host.
             _ = mapping.advise(0..len, libc::MADV_DONTDUMP);
             // So would Valgrind's leak check.
-            valgrind::allow_access(mapping.addresses(0..len));
-            mapping.mark_unused(0..len);
+            valgrind::mark_unused(mapping.addresses(0..len));
             Ok(mapping)
         }
     }
@@ -63,7 +61,6 @@ pub(crate) struct Mapping {
     len: usize,
     /// A NIC holds on to the pages, so they must never be swapped for fresh ones.
     pinned: bool,
-    under_valgrind: bool,
 }
 
 // SAFETY: a mapping is an address range that hands out raw pointers only.
@@ -95,24 +92,8 @@ impl Mapping {
         self.base.wrapping_add(offset.0)
     }
 
-    fn addresses(&self, range: Range<usize>) -> Range<usize> {
+    pub fn addresses(&self, range: Range<usize>) -> Range<usize> {
         self.base.addr() + range.start..self.base.addr() + range.end
-    }
-
-    /// Tells Valgrind that a range may be given to system calls, and may hold pointers.
-    #[inline]
-    pub fn mark_used(&self, range: Range<usize>) {
-        if self.under_valgrind {
-            valgrind::mark_used(self.addresses(range));
-        }
-    }
-
-    /// Keeps Valgrind's leak check out of a range. A new mapping is all unused.
-    #[inline]
-    pub fn mark_unused(&self, range: Range<usize>) {
-        if self.under_valgrind {
-            valgrind::mark_unused(self.addresses(range));
-        }
     }
 
     /// Puts real pages behind the first `len` bytes, for good: `huge` ones, as far as it can.

@@ -1,7 +1,6 @@
 //! Private registered memory: network buffers, staging, and teams' synchronisation words.
 
 use super::layout::Offset;
-use super::mapping::Mapping;
 use super::ranges::{End, FreeRanges};
 use super::region::Region;
 use crate::error::{Bytes, Result, error};
@@ -13,7 +12,7 @@ const ALIGN: usize = 128;
 
 pub(crate) struct Pool {
     /// The whole mapping, in which `range` lies.
-    mapping: &'static Mapping,
+    memory: Region<'static>,
     range: Range<usize>,
     free: Lock<FreeRanges>,
 }
@@ -26,10 +25,10 @@ pub(crate) struct Block {
 }
 
 impl Pool {
-    pub fn new(mapping: &'static Mapping, range: Range<usize>) -> Self {
+    pub fn new(memory: Region<'static>, range: Range<usize>) -> Self {
         let free = Lock::new(FreeRanges::new(range.clone()));
         Self {
-            mapping,
+            memory,
             range,
             free,
         }
@@ -51,11 +50,10 @@ impl Pool {
                 Bytes(self.range.len())
             ));
         };
-        self.mapping.mark_used(start..start + len);
         Ok(Block {
             pool: self,
             offset: Offset(start),
-            region: self.mapping.region().slice(start..start + len),
+            region: self.memory.slice(start..start + len),
         })
     }
 }

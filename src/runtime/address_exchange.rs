@@ -131,7 +131,7 @@ impl Profile {
             network: next()?,
             realm: next()?,
             file: [next()?, next()?, next()?],
-            limits: Limits::from_words([next()?, next()?, next()?, next()?, next()?]),
+            limits: Limits::from_words([next()?, next()?, next()?, next()?, next()?, next()?]),
             globals: next()? as usize,
             cores: next()? as usize..next()? as usize,
         })

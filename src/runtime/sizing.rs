@@ -150,10 +150,11 @@ impl Sizing {
         limits: [Limit; 2],
         measure: fn(&Layout) -> usize,
         heap: usize,
-        pool: usize,
+        mut pool: usize,
     ) -> Result<Layout> {
         let (mut allowance, mut neighbours) = (usize::MAX, 0);
         for member in &self.members {
+            pool = pool.min(member.limits.pool);
             neighbours = neighbours.max(member.neighbours - 1);
             for limit in limits {
                 allowance = allowance.min(member.allowance(limit, self.rails));
@@ -238,6 +239,7 @@ mod tests {
             mapped: 0,
             file_size: usize::MAX,
             locked: usize::MAX,
+            pool: usize::MAX,
         }
     }
 
@@ -284,6 +286,7 @@ mod tests {
                 mapped: size(20, 28),
                 file_size: size(23, 40),
                 locked: size(23, 36),
+                pool: usize::MAX,
             };
             let explicit = Some(size(10, 32)).filter(|size| size % 2 == 0);
             let sizing = host(pes, limits, explicit);

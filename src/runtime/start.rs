@@ -56,6 +56,10 @@ pub(super) fn start(options: Options) -> Result<Team> {
     let provider = networked
         .then(|| options.preferences.choose(me, &settings, &profiles))
         .transpose()?;
+    if networked && sys::valgrind::is_running() {
+        // Without it the program still runs, and the leak check says more.
+        _ = sys::valgrind::suppress_leaks_of_libfabric();
+    }
     let pins = provider.as_ref().is_some_and(Provider::pins);
     let layout = if pins {
         sizing.pinned(&sparse)?

@@ -2,19 +2,22 @@
 //!
 //! The crates for them need Valgrind's headers in order to build.
 
+use rustix::fs::{MemfdFlags, memfd_create};
+use std::io::{self, Write};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 
 const RUNNING_ON_VALGRIND: usize = 0x1001;
+const CHANGE_OPTION: usize = 0x1203;
 /// Memcheck's requests are numbered from the letters `MC`.
 const MAKE_MEM_NOACCESS: usize = 0x4d43_0000;
 const MAKE_MEM_DEFINED: usize = 0x4d43_0002;
-const DISABLE_ADDR_ERROR_REPORTING_IN_RANGE: usize = 0x4d43_000e;
 
 pub(crate) fn is_running() -> bool {
     request(RUNNING_ON_VALGRIND, 0..0) != 0
 }
 
-/// The leak check will skip these addresses, and a system call may not be given them.
+/// The leak check will skip these addresses, and any access to them is an error.
 pub(crate) fn mark_unused(addresses: Range<usize>) {
     request(MAKE_MEM_NOACCESS, addresses);
 }
@@ -24,9 +27,15 @@ pub(crate) fn mark_used(addresses: Range<usize>) {
     request(MAKE_MEM_DEFINED, addresses);
 }
 
-/// Loads and stores at these addresses are no errors, even where they are marked unused.
-pub(crate) fn allow_access(addresses: Range<usize>) {
-    request(DISABLE_ADDR_ERROR_REPORTING_IN_RANGE, addresses);
+/// Keeps what libfabric loses out of the leak check. Some providers lose a few hundred bytes for
+/// each connection.
+pub(crate) fn suppress_leaks_of_libfabric() -> io::Result<()> {
+    let mut file = std::fs::File::from(memfd_create("suppressions", MemfdFlags::CLOEXEC)?);
+    file.write_all(b"{\nlibfabric\nMemcheck:Leak\n...\nobj:*/libfabric.so*\n}\n")?;
+    let option = format!("--suppressions=/proc/self/fd/{}\0", file.as_raw_fd());
+    let address = option.as_ptr().expose_provenance();
+    request(CHANGE_OPTION, address..address);
+    Ok(())
 }
 
 /// Returns Valgrind's answer, or 0 without it.

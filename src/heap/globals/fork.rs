@@ -6,22 +6,17 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::sync::{Once, OnceLock};
-use std::{io, process, ptr};
+use std::{process, ptr};
 
-use super::image::page_size;
+use crate::heap::file::MemoryFile;
 use crate::sys::process::exit_now;
 
 struct Shared {
     /// The process whose variables are shared. Its descendants' are private.
     process: u32,
-    file: File,
-    /// The file's device and inode, which show whether the program has closed our descriptor.
-    identity: (u64, u64),
+    file: MemoryFile,
     /// Each run of pages, and its offset in the file.
     parts: Vec<(Range<usize>, usize)>,
 }
@@ -43,44 +38,18 @@ pub(crate) fn watch_forks() {
     });
 }
 
-pub(super) fn keep_private(file: File, parts: Vec<(Range<usize>, usize)>) -> io::Result<()> {
-    let (process, identity) = (process::id(), identity(&file)?);
+pub(super) fn keep_private(file: MemoryFile, parts: Vec<(Range<usize>, usize)>) {
     SHARED.get_or_init(|| Shared {
-        process,
+        process: process::id(),
         file,
-        identity,
         parts,
     });
     watch_forks();
-    Ok(())
-}
-
-fn identity(file: &File) -> io::Result<(u64, u64)> {
-    file.metadata().map(|about| (about.dev(), about.ino()))
 }
 
 impl Shared {
     fn len(&self) -> usize {
         self.parts.iter().map(|part| part.0.len()).sum()
-    }
-
-    /// The first stretch of the file within `within` that may hold anything but zeros.
-    fn next_data(&self, within: Range<usize>) -> Option<Range<usize>> {
-        if within.is_empty() {
-            return None;
-        }
-        if identity(&self.file).ok() != Some(self.identity) {
-            return Some(within);
-        }
-        // SAFETY: the descriptor is ours, and nothing relies on its position.
-        let seek =
-            |from: usize, what| unsafe { libc::lseek(self.file.as_raw_fd(), from as _, what) };
-        match usize::try_from(seek(within.start, libc::SEEK_DATA)) {
-            Ok(start) if start >= within.end => None,
-            Ok(start) => Some(start..(seek(start, libc::SEEK_HOLE) as usize).min(within.end)),
-            Err(_) if io::Error::last_os_error().raw_os_error() == Some(libc::ENXIO) => None,
-            Err(_) => Some(within),
-        }
     }
 }
 
@@ -101,11 +70,8 @@ extern "C" fn before() {
     }
     let mut part_copy = copy;
     for (pages, offset) in &shared.parts {
-        // Reading a hole would fill it, so holes are skipped.
-        let mut rest = *offset..offset + pages.len();
-        while let Some(data) = shared.next_data(rest.clone()) {
-            rest.start = data.end.next_multiple_of(page_size());
-            for at in (data.start - offset..rest.start - offset).step_by(size_of::<u64>()) {
+        for data in shared.file.data(*offset..offset + pages.len()) {
+            for at in (data.start - offset..data.end - offset).step_by(size_of::<u64>()) {
                 let from = ptr::with_exposed_provenance::<u64>(pages.start + at);
                 // SAFETY: `at` is an aligned offset within both the part and its copy.
                 unsafe {

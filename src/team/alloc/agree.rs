@@ -209,7 +209,7 @@ impl Search<'_, '_> {
 
     fn fill(&self, offset: Offset) {
         let segment = &transport::get().topology.segment;
-        segment.mapping.mark_used(offset.0..offset.0 + self.len());
+        segment.mark_used(offset, self.len());
         if let Contents::Zeros = self.contents {
             // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
             unsafe { segment.mapping.zero(offset, self.len()) };

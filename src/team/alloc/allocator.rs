@@ -273,10 +273,10 @@ impl Dropped {
     fn release(self, free: &mut FreeRanges, pending: &mut [usize; 2]) {
         let Self { offset, len, .. } = self;
         *pending = [pending[0] - 1, pending[1] - len];
-        let mapping = transport::get().topology.segment.mapping;
+        let segment = &transport::get().topology.segment;
         // SAFETY: this PE has dropped the object, and the range is not yet free for another.
-        unsafe { mapping.punch(offset, len) };
-        mapping.mark_unused(offset.0..offset.0 + len);
+        unsafe { segment.mapping.punch(offset, len) };
+        segment.mark_unused(offset, len);
         free.release_for_reuse(offset.0..offset.0 + len);
     }
 }

@@ -91,6 +91,13 @@ impl Allocation {
         self.len
     }
 
+    /// Tells Valgrind, ahead of the sweep that frees the object, that no member will reach it again.
+    #[cfg(feature = "bridge")]
+    pub fn mark_unused(&self) {
+        let segment = &transport::get().topology.segment;
+        segment.mark_unused(self.offset, self.len);
+    }
+
     /// All the bytes set aside on this PE.
     #[inline]
     pub fn region(&self) -> Region<'_> {

@@ -74,15 +74,15 @@ impl Allocation {
         if len > self.len && !self.claim_on_all(collective, end.0..new_end.0, until) {
             return false;
         }
-        let mapping = transport::get().topology.segment.mapping;
-        mapping.mark_used(end.0..new_end.0.max(end.0));
+        let segment = &transport::get().topology.segment;
+        segment.mark_used(end, len.saturating_sub(self.len));
         // SAFETY: the object, with what was just claimed, is this PE's alone until the next round.
         unsafe {
-            mapping.punch(new_end, self.len.saturating_sub(len));
-            mapping.zero(self.offset + kept, bytes - kept);
+            segment.mapping.punch(new_end, self.len.saturating_sub(len));
+            segment.mapping.zero(self.offset + kept, bytes - kept);
         }
         if len < self.len {
-            mapping.mark_unused(new_end.0..end.0);
+            segment.mark_unused(new_end, self.len - len);
             allocator::lock().free.release_for_reuse(new_end.0..end.0);
         }
         agree::back_with_huge_pages(self.offset + kept, bytes - kept);

@@ -2,6 +2,8 @@
 
 use crate::heap::{Layout, Mapping, MemoryFile, Offset, Pool, Region};
 use crate::job::Pe;
+use crate::sys::valgrind;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// What a segment's memory is.
@@ -23,6 +25,7 @@ pub(crate) struct Segment {
     pub pool: Pool,
     /// Each PE's part as this process sees it, by world rank; `None` on other hosts.
     mappings: Box<[Option<&'static Mapping>]>,
+    under_valgrind: bool,
 }
 
 impl Segment {
@@ -31,17 +34,42 @@ impl Segment {
         let keep = |mapping: Option<Mapping>| Some(&*Box::leak(Box::new(mapping?)));
         let mappings: Box<[_]> = mappings.into_iter().map(keep).collect();
         let mapping = mappings[me.index()].expect("a PE maps its own memory");
-        for mapping in mappings.iter().flatten() {
-            mapping.mark_used(layout.inbox.clone());
-        }
-        mapping.mark_used(layout.globals.clone());
-        Self {
+        let segment = Self {
+            under_valgrind: valgrind::is_running(),
             kind: MemoryKind::Host,
-            pool: Pool::new(mapping, layout.pool.clone()),
+            pool: Pool::new(mapping.region(), layout.pool.clone()),
             file,
             mappings,
             layout,
             mapping,
+        };
+        let layout = &segment.layout;
+        segment.mark(layout.heap.end..layout.pool.end, valgrind::mark_used);
+        segment
+    }
+
+    /// Tells Valgrind that an object has these bytes of the heap, here and on the neighbours.
+    #[inline]
+    pub fn mark_used(&self, at: Offset, len: usize) {
+        if self.under_valgrind {
+            let Offset(entry) = self.layout.table_entry(at);
+            self.mark(at.0..at.0 + len, valgrind::mark_used);
+            self.mark(entry..entry + 8, valgrind::mark_used);
+        }
+    }
+
+    /// Keeps Valgrind's leak check, which would fill their pages, out of these bytes of the heap.
+    #[inline]
+    pub fn mark_unused(&self, at: Offset, len: usize) {
+        if self.under_valgrind {
+            self.mark(at.0..at.0 + len, valgrind::mark_unused);
+        }
+    }
+
+    #[cold]
+    fn mark(&self, range: Range<usize>, request: fn(Range<usize>)) {
+        for mapping in self.mappings.iter().flatten() {
+            request(mapping.addresses(range.clone()));
         }
     }
 
