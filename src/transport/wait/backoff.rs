@@ -151,7 +151,7 @@ impl<'a> Backoff<'a> {
         let (armed, polled) = (self.armed.take(), transport.now());
         if transport.poll() || (is_networked() && transport.now() - polled > BUSY_POLL) {
             self.stir();
-        } else if idle < YIELD_FOR && starvation::try_yield(|| transport.now()) {
+        } else if idle < YIELD_FOR && starvation::try_yield(polled, || transport.now()) {
             self.spins = Self::spins(transport) / 8;
         } else {
             self.sleep(armed, (idle / 64).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));

@@ -2,7 +2,10 @@
 //!
 //! Yielding is the quickest way to let another PE run. But beside a program that only computes,
 //! each yield gives a whole time slice away, whereas a thread that sleeps gets its core back as soon
-//! as it is woken. So after a few slow yields, this process's waits sleep for a while instead.
+//! as it is woken. So after slow yields, this process's waits sleep for a while instead.
+//!
+//! Yields are also slow while other PEs start up or compute, and sleeping makes the barriers after
+//! that several times slower. So the while starts short, and doubles only as long as yields stay slow.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -10,34 +13,39 @@ use std::time::Duration;
 
 /// Shorter than any scheduler's time slice.
 const SLOW: Duration = Duration::from_micros(700);
-/// What a slow yield adds to the score. A quick one takes 1 off.
-const PENALTY: u32 = 8;
-const STARVED: u32 = 2 * PENALTY;
-/// Waits sleep for this many times as long as the last yield took, which bounds what it costs to
-/// try yielding again.
-const RESPITE: u32 = 64;
-const LONGEST_RESPITE: Duration = Duration::from_millis(500);
+/// This many quick yields in a row end a run of slow ones.
+const RECOVERED: u32 = 16;
+/// This many slow yields are put down to the job's own PEs.
+const TOLERATED: u32 = 4;
+/// The first respite from yielding, and the most times that it doubles. The longest is many time
+/// slices, which bounds what it costs to try yielding again.
+const RESPITE: Duration = Duration::from_millis(2);
+const DOUBLINGS: u32 = 7;
 
-static SCORE: AtomicU32 = AtomicU32::new(0);
+static SLOW_YIELDS: AtomicU32 = AtomicU32::new(0);
+static QUICK_YIELDS: AtomicU32 = AtomicU32::new(0);
 /// In nanoseconds of the transport's clock.
 static SLEEP_UNTIL: AtomicU64 = AtomicU64::new(0);
 
-/// Yields, unless that has been starving this process, and says whether it did.
-pub(super) fn try_yield(clock: impl Fn() -> Duration) -> bool {
-    let before = clock();
+/// Yields, unless that has been starving this process, and says whether it did. `before` is the
+/// time now. Threads that race here only blur the counts.
+pub(super) fn try_yield(before: Duration, clock: impl Fn() -> Duration) -> bool {
     if before < Duration::from_nanos(SLEEP_UNTIL.load(Relaxed)) {
         return false;
     }
     std::thread::yield_now();
-    let (took, score) = (clock() - before, SCORE.load(Relaxed));
-    let score = match took > SLOW {
-        true => (score + PENALTY).min(STARVED),
-        false => score.saturating_sub(1),
-    };
-    SCORE.store(score, Relaxed);
-    if score == STARVED {
-        let until = before + took + (RESPITE * took).min(LONGEST_RESPITE);
-        SLEEP_UNTIL.store(until.as_nanos() as u64, Relaxed);
+    let (now, slow) = (clock(), SLOW_YIELDS.load(Relaxed));
+    if now - before > SLOW {
+        QUICK_YIELDS.store(0, Relaxed);
+        SLOW_YIELDS.store((slow + 1).min(TOLERATED + DOUBLINGS), Relaxed);
+        if let Some(doublings) = slow.checked_sub(TOLERATED) {
+            SLEEP_UNTIL.store(
+                (now + RESPITE * (1 << doublings)).as_nanos() as u64,
+                Relaxed,
+            );
+        }
+    } else if slow > 0 && QUICK_YIELDS.fetch_add(1, Relaxed) >= RECOVERED {
+        SLOW_YIELDS.store(0, Relaxed);
     }
     true
 }
