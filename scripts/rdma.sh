@@ -3,7 +3,8 @@
 # All is built outside it, and nothing tells symheap which provider to use.
 #
 #   rdma.sh          every kind of traffic on each type of endpoint, and a stopped target
-#   rdma.sh --all    also two rails, atomics, a killed PE, programs in C, and libfabric 2.x
+#   rdma.sh --all    also two rails, atomics, a killed PE, programs in C, libfabric 2.x, and the
+#                    choice of a device
 set -euo pipefail
 cd "$(dirname "$0")/.."
 case ${1:-} in
@@ -62,6 +63,7 @@ if [ -n "$all" ]; then
         on_both_endpoints LD_LIBRARY_PATH="$newer" "$rdma" every_kind_of_traffic
         step LD_LIBRARY_PATH="$newer" "$one_sided" while_their_target_is_stopped
     fi
+    step scripts/rdma-choice.sh "$debug/symheap"
 fi
 
 # A small heap saves the time that the guest takes to pin it.

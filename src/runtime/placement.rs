@@ -1,7 +1,8 @@
 //! Gathers what the choice of a NIC depends on: the neighbours' cores and the other hosts' addresses.
 
-use super::address_exchange::Profiles;
+use super::address_exchange::{Profile, Profiles};
 use crate::Result;
+use crate::config::Settings;
 use crate::job::{self, Pe};
 use crate::record::{Reader, Writer};
 use crate::sys;
@@ -9,9 +10,18 @@ use crate::transport::{Address, Interfaces, Placement};
 use std::collections::HashSet;
 
 /// This PE's placement, and whether it is the first PE that has an RDMA device. Every PE calls it.
-pub(super) fn exchange(me: Pe, profiles: &Profiles) -> Result<(Placement, bool)> {
+pub(super) fn exchange(
+    me: Pe,
+    settings: &Settings,
+    profiles: &Profiles,
+    host_of: &[usize],
+) -> Result<(Placement, bool)> {
     let neighbours = profiles.on_network_of(me);
     let local_rank = neighbours.partition_point(|&pe| pe < me.index());
+    let namespace = profiles.0[me.index()].namespace;
+    let is_apart = |(profile, &host): (&Profile, &usize)| {
+        profile.namespace == namespace && host != host_of[me.index()]
+    };
     let mut placement = Placement {
         pes: profiles.0.len(),
         cores: neighbours
@@ -19,6 +29,7 @@ pub(super) fn exchange(me: Pe, profiles: &Profiles) -> Result<(Placement, bool)>
             .map(|&pe| profiles.0[pe].affinity())
             .collect(),
         local_rank,
+        has_local_traffic: settings.native_atomics || profiles.0.iter().zip(host_of).any(is_apart),
         interfaces: Interfaces::own(),
         devices: sys::rdma::devices(),
         hosts: None,
@@ -73,6 +84,7 @@ pub(super) fn supposed(pes: usize, spans_hosts: bool) -> Placement {
         pes,
         cores: (0..pes).map(share).collect(),
         local_rank: 0,
+        has_local_traffic: !spans_hosts,
         interfaces: Interfaces::own(),
         devices: sys::rdma::devices(),
         hosts: spans_hosts.then(Vec::new),

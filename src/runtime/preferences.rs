@@ -22,8 +22,9 @@ impl Preferences {
         me: Pe,
         settings: &Settings,
         profiles: &Profiles,
+        host_of: &[usize],
     ) -> Result<Provider> {
-        let (placement, warns) = placement::exchange(me, profiles)?;
+        let (placement, warns) = placement::exchange(me, settings, profiles, host_of)?;
         let provider = self.honour(me, settings, &placement)?;
         if warns && let Some(warning) = placement.warning(&provider, settings) {
             job::report(format_args!("{warning}"));

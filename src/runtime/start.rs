@@ -54,7 +54,7 @@ pub(super) fn start(options: Options) -> Result<Team> {
 
     let networked = settings.native_atomics || hosts.iter().any(|&host| host != 0);
     let provider = networked
-        .then(|| options.preferences.choose(me, &settings, &profiles))
+        .then(|| options.preferences.choose(me, &settings, &profiles, &hosts))
         .transpose()?;
     if networked && sys::valgrind::is_running() {
         // Without it the program still runs, and the leak check says more.

@@ -55,6 +55,8 @@ pub(crate) struct Placement {
     pub cores: Vec<Vec<usize>>,
     /// This PE's position among those.
     pub local_rank: usize,
+    /// Whether PEs that see the same NICs address each other through them.
+    pub has_local_traffic: bool,
     pub interfaces: Interfaces,
     pub devices: Vec<Device>,
     /// The addresses of each other host. `None` says that loopback reaches every PE, so that nothing need
@@ -70,6 +72,7 @@ impl Placement {
             pes: 1,
             cores: vec![Vec::new()],
             local_rank: 0,
+            has_local_traffic: false,
             interfaces: Interfaces::default(),
             devices: Vec::new(),
             hosts: None,
@@ -190,9 +193,11 @@ impl Provider {
                 let is_rdma = |name| placement.devices.iter().any(|device| device.name == name);
                 found.retain(|info| is_rdma(info.nic().name));
             }
-            if !is_over_tcp(name) && named.is_empty() && settings.domains.is_empty() {
-                // The kernel gives such an address to a NIC that nobody has set up.
-                found.retain(|info| !info.ip().is_some_and(is_scoped));
+            let is_verbs = core(name).eq_ignore_ascii_case("verbs");
+            if is_verbs && named.is_empty() && settings.domains.is_empty() {
+                // A NIC that nobody has set up is still offered, with a link-local address or with
+                // one of InfiniBand's own.
+                found.retain(|info| info.ip().is_some_and(|ip| !is_scoped(ip)));
             }
             let candidates: Vec<_> = (found.iter())
                 .map(|info| placement.candidate(info, &ranks))
@@ -203,8 +208,10 @@ impl Provider {
                     None => continue,
                 }
             }
-            // The kernel sends all that goes to one subnet through one interface.
-            let (cores, local_rank) = match is_over_tcp(name) {
+            // The kernel sends all TCP traffic for a subnet through one interface. It also routes
+            // between two local addresses by loopback, so verbs cannot connect two local NICs.
+            let shares_one = is_over_tcp(name) || (is_verbs && placement.has_local_traffic);
+            let (cores, local_rank) = match shares_one {
                 true => (&[Vec::new()][..], 0),
                 false => (&placement.cores[..], placement.local_rank),
             };
