@@ -37,11 +37,7 @@ fn thread_sanitizer_reports_only_the_programs_races() {
 fn address_sanitizer_reports_only_the_programs_leaks() {
     for compiler in ["gcc", "clang"] {
         let program = sanitized(compiler, "-fsanitize=address");
-        assert_silent(
-            Job::new()
-                .layouts([Layout::OneHost])
-                .run_program(&program, [""]),
-        );
+        assert_silent(Job::new().run_program(&program, [""]));
         let leaking = (Job::new().layouts([Layout::Mixed])).run_program_failing(&program, ["leak"]);
         assert_all_mention(&leaking, &["Direct leak of", "in main"]);
     }
@@ -55,6 +51,5 @@ fn valgrinds_leak_check_is_clean_and_leaves_the_heap_sparse() {
     let job = Job::new().timeout(Duration::from_secs(300));
     // A small heap bounds the damage if the check does fill it.
     let job = (job.env("SYMHEAP_NPES", "")).env("SHMEM_SYMMETRIC_SIZE", "400m");
-    let job = job.layouts([Layout::OneHost]);
     assert_silent(job.run_program(prefix().join("bin/oshrun"), arguments));
 }

@@ -1,12 +1,16 @@
 //! Adds to the environment of a process that may have threads.
 
 use std::ffi::{CString, c_char};
+use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 unsafe extern "C" {
     static mut environ: *mut *mut c_char;
 }
+
+/// Every array that was made here, so that a leak check finds none of them lost.
+static KEPT: Mutex<Vec<AtomicPtr<*mut c_char>>> = Mutex::new(Vec::new());
 
 /// Sets a variable that is not set. `setenv` may free the array that another thread is reading, so
 /// this publishes a longer copy, and leaves the old array as it is.
@@ -24,7 +28,9 @@ pub(crate) fn set_default(name: &str, value: &str) {
         let at = |index| (!old.is_null()).then(|| unsafe { *old.add(index) });
         let entries = (0..).map_while(at).take_while(|entry| !entry.is_null());
         let new: Vec<_> = entries.chain([entry, std::ptr::null_mut()]).collect();
-        Some(new.leak().as_mut_ptr())
+        let new = new.leak().as_mut_ptr();
+        KEPT.lock().unwrap().push(AtomicPtr::new(new));
+        Some(new)
     });
 }
 

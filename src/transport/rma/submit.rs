@@ -23,7 +23,7 @@ const RING_WORDS: usize = 8192;
 const CHECKS: usize = 4;
 
 /// Every ring with the id of its thread, in the order in which they are to be checked.
-static OWNERS: Lock<VecDeque<(u32, &'static Ring)>> = Lock::new(VecDeque::new());
+static OWNERS: Lock<VecDeque<(u32, &'static Arc<Ring>)>> = Lock::new(VecDeque::new());
 
 thread_local! {
     static MINE: Cell<Option<&'static Ring>> = const { Cell::new(None) };
@@ -62,7 +62,7 @@ fn adopt_ring() -> &'static Ring {
     ring
 }
 
-fn new_ring() -> &'static Ring {
+fn new_ring() -> &'static Arc<Ring> {
     let ring = Box::leak(Box::new(Arc::new(Ring::new(RING_WORDS))));
     transport::get().with_open_engine(|engine| engine.network().add_ring(ring.clone()));
     ring
