@@ -66,6 +66,12 @@ impl<T> Lock<T> {
         self.holder.load(Relaxed) == thread::pointer()
     }
 
+    /// For a thread that is exiting: a signal handler may have taken it out of a wait for this lock,
+    /// and polite tries would then fail for ever.
+    pub fn forget_blocked_threads(&self) {
+        self.blocked.store(0, Relaxed);
+    }
+
     /// The holder never waits for anything, but it may have lost its core.
     #[cold]
     fn block(&self) -> Guard<'_, T> {
@@ -81,7 +87,7 @@ impl<T> Lock<T> {
             if self.holder.load(Relaxed) == 0
                 && let Some(guard) = self.try_lock()
             {
-                self.blocked.fetch_sub(1, Relaxed);
+                let _ = (self.blocked).fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
                 return guard;
             }
             tries = tries.saturating_add(1);

@@ -86,7 +86,7 @@ impl Layout {
         self.pool.end
     }
 
-    /// The word on which a PE's neighbours sleep. It lies between the inbox's ring and the world's
+    /// The word on which neighbours sleep that wait for a PE's message. It lies between the inbox's ring and the world's
     /// synchronisation words, far from both.
     pub fn doorbell(&self) -> Offset {
         Offset(self.inbox.start + self.inbox.len() / 2)

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::heap::{self, Offset};
 use crate::job::Pe;
 use crate::transport::wait::{self, On, Wait};
-use crate::transport::{self, Completion, Ctx, Peer, Topology};
+use crate::transport::{self, Completion, Ctx, Doorbell, Peer, Topology};
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
@@ -22,8 +22,10 @@ use std::time::{Duration, Instant};
 const TOKEN: usize = 0;
 /// The first word of the signature that the owner last entered: its epoch, detail and kind.
 const ENTERED: usize = 1;
+/// In the leader's area, the host's doorbell. It has its cache lines to itself.
+const DOORBELL: usize = 16;
 /// Where the call of each parity was made.
-const ORIGINS: usize = 16;
+const ORIGINS: usize = 32;
 const SLOTS: usize = ORIGINS + 2 * size_of::<OriginWords>() / 8;
 const WORDS: usize = (SLOTS + slots::WORDS).next_multiple_of(16);
 
@@ -77,6 +79,7 @@ pub(super) struct SyncAreas {
     /// Those of the members on this host, in order.
     neighbours: Box<[(Area, u64)]>,
     pub slots: Box<[SyncSlots<'static>]>,
+    pub doorbell: Doorbell,
 }
 
 impl SyncAreas {
@@ -100,6 +103,7 @@ impl SyncAreas {
         Self {
             addresses,
             own,
+            doorbell: Doorbell::at(neighbours[0].0[DOORBELL..].into()),
             neighbours,
             slots,
         }

@@ -213,13 +213,19 @@ struct Round<'a, F> {
 impl<F: FnMut(&mut [u64], &[u64])> Combiner for Round<'_, F> {
     #[inline(always)]
     fn wait(&self, member: usize, posted: impl Fn() -> bool) {
-        // Every post is followed by a wait, except a leader's result.
-        transport::get().wake_neighbours();
-        let on = On::Neighbour(self.team.0.hosts.neighbours[member]);
+        let on = On::Neighbour(
+            self.team.0.hosts.neighbours[member],
+            self.team.0.areas.doorbell,
+        );
         wait::until(
             Wait::new(on, &|| self.team.awaiting(self.call, self.epoch)),
             posted,
         );
+    }
+
+    #[inline(always)]
+    fn wake_others(&self) {
+        self.team.0.areas.doorbell.ring();
     }
 
     #[inline(always)]
@@ -281,7 +287,7 @@ impl<F: FnMut(&mut [u64], &[u64])> Round<'_, F> {
             }
         }
         leader.post(RESULT, signature, payload);
-        transport::get().wake_neighbours();
+        self.wake_others();
     }
 
     #[cold]

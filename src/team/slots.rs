@@ -36,6 +36,9 @@ pub(crate) type Mismatch = (usize, Signature);
 pub(crate) trait Combiner {
     /// Returns when `posted` does, which is up to this member.
     fn wait(&self, member: usize, posted: impl Fn() -> bool);
+    /// Wakes the members that sleep in `wait`. Only one that has seen its whole group calls it, so
+    /// that a sleeper wakes once, not for each arrival.
+    fn wake_others(&self) {}
     /// Folds a later group's words into those of the groups before it.
     fn combine(&mut self, earlier: &mut [u64], later: &[u64]);
 }
@@ -115,6 +118,9 @@ pub(crate) fn all_reduce<const RADIX: usize>(
     let (mut level, mut size) = (0, 1);
     while size < members.len() {
         members[me].post(level, signature, payload);
+        if level > 0 {
+            combiner.wake_others();
+        }
         let first = me & !(size * RADIX - 1);
         let end = members.len().min(first + size * RADIX);
         if me >= first + size {
@@ -142,6 +148,9 @@ pub(crate) fn all_reduce<const RADIX: usize>(
             group += size;
         }
         (level, size) = (level + 1, size * RADIX);
+    }
+    if level > 0 {
+        combiner.wake_others();
     }
     Ok(())
 }

@@ -22,9 +22,8 @@ use super::wait::{self, On, Wait};
 use crate::config::RmaPath;
 use crate::error::{Result, error};
 use crate::heap::atomic::{Datatype, Op};
-use crate::{job, sys};
+use crate::job;
 use std::mem::ManuallyDrop;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// Starts the process's transport, with a network if there is a provider. Every PE calls it.
 pub(crate) fn start(topology: &'static Topology, provider: Option<Provider>) -> Result<()> {
@@ -72,9 +71,12 @@ pub fn fabric_name() -> Option<String> {
 }
 
 impl Transport {
+    /// Another thread may have closed the PE meanwhile, by exiting with a failure. That is final.
     fn enter(&self, stage: Stage) {
         self.with_engine(|engine| {
-            self.stage.set(stage);
+            if !self.stage.has_reached(Stage::Closed) {
+                self.stage.set(stage);
+            }
             engine.matcher.rendezvous.is_closing = self.is_closed();
         });
         if self.is_closed() {
@@ -88,10 +90,13 @@ impl Transport {
         if is_networked() {
             let describe = || "its last transfers, at finalisation".into();
             wait::until(Wait::new(On::Network, &describe), || {
-                self.with_engine(|engine| engine.network().drain())
+                self.with_engine(|engine| engine.router.network.as_mut().is_none_or(Network::drain))
             });
         }
         self.enter(stage);
+        if self.stage.has_reached(Stage::Closed) {
+            self.give_way_to_exit();
+        }
         if is_networked() {
             thread::start(self)?;
             job::allgather(&[0])?;
@@ -116,11 +121,6 @@ impl Transport {
 
     pub fn resume(&self) {
         self.enter(Stage::Running);
-    }
-
-    /// Says that the calling thread is about to end the process.
-    pub fn note_exit(&self) {
-        self.exiting_thread.store(sys::thread::id(), Relaxed);
     }
 
     /// Follows finalisation's barrier, and is then collective; or follows a suspension.

@@ -31,6 +31,7 @@ pub(crate) mod wait;
 pub(crate) use base::batch::{Batch, Operands};
 pub(crate) use base::completion::Completion;
 pub(crate) use base::context::{Contexts, Ctx};
+pub(crate) use base::doorbell::Doorbell;
 pub(crate) use base::peer::Peer;
 pub(crate) use base::segment::Segment;
 pub use base::stats::{FabricCounts, fabric_counts};

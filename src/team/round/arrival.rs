@@ -84,7 +84,7 @@ impl Team {
             not_send: PhantomData,
         };
         areas.slots[self.0.hosts.position].arrive(&arrival.signature());
-        transport::get().wake_neighbours();
+        areas.doorbell.ring();
         if let Some(schedule) = &arrival.schedule {
             NoUnwind("a split-phase barrier").run(|| arrival.tell_other_hosts(schedule));
         }

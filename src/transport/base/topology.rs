@@ -31,10 +31,10 @@ impl Topology {
         format!("{pe} on host {}", self.host_names[self.peer(pe).host()])
     }
 
-    /// The doorbell of a same-host PE.
+    /// The doorbell that a same-host PE rings when it has sent a control message.
     pub fn doorbell(&self, pe: Pe) -> Option<Doorbell> {
         let word = self.peer(pe).region(self.segment.layout.doorbell(), 4)?;
-        Some(Doorbell(word.futex_word()))
+        Some(Doorbell::at(word))
     }
 
     pub fn own_doorbell(&self) -> Doorbell {

@@ -67,7 +67,9 @@ pub(crate) fn is_running() -> bool {
 
 /// Ends the thread, and waits for it.
 pub(crate) fn stop() {
-    if let Some(running) = THREAD.lock().unwrap().take() {
+    // The lock is released before the join, which a signal handler may interrupt to exit.
+    let running = THREAD.lock().unwrap().take();
+    if let Some(running) = running {
         RUNNING.store(false, Relaxed);
         running.thread().unpark();
         let _ = running.join();
@@ -120,7 +122,7 @@ fn serve(transport: &Transport) {
             // Time in which this PE was stopped itself counts against nobody.
             let elapsed = (now - std::mem::replace(&mut checked, now)).min(5 * CHECK_PEERS_EVERY);
             transport.with_engine(|engine| {
-                if transport.stage.get() != Stage::Suspended {
+                if ![Stage::Suspended, Stage::Closed].contains(&transport.stage.get()) {
                     engine.network().pass_time(elapsed);
                     engine.poll();
                 }

@@ -4,7 +4,6 @@ use super::engine::Engine;
 use crate::job::NoUnwind;
 use crate::lock::{Guard, Lock};
 use crate::sys;
-use crate::transport::base::doorbell::Doorbell;
 use crate::transport::base::stage::{AtomicStage, Stage};
 use crate::transport::base::topology::Topology;
 use crate::transport::shm::inbox::Inbox;
@@ -39,12 +38,11 @@ pub(crate) struct Transport {
     pub topology: &'static Topology,
     pub(in crate::transport) stage: AtomicStage,
     /// The thread that is finalising on its way out of the process, or 0.
-    pub(in crate::transport) exiting_thread: AtomicU32,
+    exiting_thread: AtomicU32,
     /// The origin of the times that the protocol is given.
     started: Instant,
     pub(super) engine: Lock<Engine>,
     pub(super) inbox: Inbox<'static>,
-    doorbell: Doorbell,
     /// The engine holds control messages that found a neighbour's inbox full.
     backlog: AtomicBool,
     activity: AtomicU8,
@@ -85,7 +83,6 @@ impl Transport {
             started: Instant::now(),
             engine: Lock::new(Engine::new(topology, network)),
             inbox: inbox_of(topology, topology.me).expect("a PE maps its own memory"),
-            doorbell: topology.own_doorbell(),
             backlog: AtomicBool::new(false),
             activity: AtomicU8::new(Activity::Nothing as u8),
         })
@@ -93,12 +90,6 @@ impl Transport {
 
     pub(in crate::transport) fn now(&self) -> Duration {
         self.started.elapsed()
-    }
-
-    /// Wakes the neighbours that sleep while they wait for a store of this PE's.
-    #[inline(always)]
-    pub fn wake_neighbours(&self) {
-        self.doorbell.ring();
     }
 
     /// Runs `work` in the engine, then whatever it set in motion.
@@ -121,6 +112,12 @@ impl Transport {
             self.refuse();
         }
         self.work_and_leave(engine, work)
+    }
+
+    /// Says that the calling thread is about to end the process.
+    pub fn note_exit(&self) {
+        self.exiting_thread.store(sys::thread::id(), Relaxed);
+        self.engine.forget_blocked_threads();
     }
 
     /// Whether the calling thread holds the engine, as it may if it is in a signal handler.

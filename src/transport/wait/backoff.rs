@@ -1,8 +1,7 @@
 //! How a wait spends its time.
 //!
 //! A plain store wakes nobody, so a wait spins, then yields, then sleeps in steps that are short
-//! beside the time that it has already waited. If it waits for one neighbour, that neighbour's
-//! doorbell cuts the sleep short.
+//! beside the time that it has already waited. If it waits for a neighbour, a doorbell cuts the sleep short.
 
 use super::on::{On, Wait};
 use super::starvation;
@@ -75,6 +74,8 @@ struct Backoff<'a> {
     idle_since: Option<Duration>,
     /// The doorbell that the next pause sleeps on. The caller tests its condition before then.
     armed: Option<Armed>,
+    /// The doorbell has rung for others, as it may all the time, so the next sleep ignores it.
+    is_disturbed: bool,
     watchdog: Watchdog,
 }
 
@@ -84,7 +85,7 @@ impl<'a> Backoff<'a> {
         let transport = transport::get();
         let topology = transport.topology;
         // Polling the network takes a system call, and a neighbour's store may be 100 ns away.
-        let expects_store = matches!(wait.on, On::Neighbour(_)) && !topology.oversubscribed;
+        let expects_store = matches!(wait.on, On::Neighbour(..)) && !topology.oversubscribed;
         Self {
             wait,
             transport,
@@ -93,6 +94,7 @@ impl<'a> Backoff<'a> {
             started: topology.settings.stats.then(|| transport.now()),
             idle_since: None,
             armed: None,
+            is_disturbed: false,
             watchdog: Watchdog::new(),
         }
     }
@@ -160,15 +162,19 @@ impl<'a> Backoff<'a> {
 
     fn sleep(&mut self, armed: Option<Armed>, step: Duration) {
         let doorbell = match self.wait.on {
-            On::Neighbour(pe) | On::Sender(pe) => self.transport.topology.doorbell(pe),
+            On::Neighbour(_, doorbell) => Some(doorbell),
+            On::Sender(pe) => self.transport.topology.doorbell(pe),
             _ => None,
         };
-        match (armed, doorbell) {
+        if let Some(armed) = armed {
             // Other hosts ring no bell, so a job that has any keeps its short steps.
-            (Some(armed), _) if is_networked() => armed.sleep(step),
-            (Some(armed), _) => armed.sleep(LONGEST_SLEEP),
-            (None, Some(doorbell)) => self.armed = Some(doorbell.arm()),
-            (None, None) => std::thread::sleep(step),
+            let has_rung = armed.sleep(if is_networked() { step } else { LONGEST_SLEEP });
+            self.is_disturbed = has_rung && step > SHORTEST_SLEEP;
+        } else if let Some(doorbell) = doorbell.filter(|_| !std::mem::take(&mut self.is_disturbed))
+        {
+            self.armed = Some(doorbell.arm());
+        } else {
+            std::thread::sleep(step);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What a wait is for.
 
 use crate::job::Pe;
+use crate::transport::base::doorbell::Doorbell;
 use crate::transport::base::peer::Peer;
 
 /// Who can end a wait.
@@ -8,8 +9,8 @@ use crate::transport::base::peer::Peer;
 pub(crate) enum On<'a> {
     /// The library on other PEs, whatever their programs do.
     Network,
-    /// The program on a PE of this host, by a store.
-    Neighbour(Pe),
+    /// The program on a PE of this host, by a store after which some PE rings the doorbell.
+    Neighbour(Pe, Doorbell),
     /// The program on one PE, by a message.
     Sender(Pe),
     /// The program on any of these PEs, or on this one.

@@ -130,7 +130,7 @@ impl Watchdog {
         let world = || transport.topology.peers.iter().map(Peer::pe);
         match on {
             On::Network => None,
-            On::Neighbour(pe) | On::Sender(pe) => {
+            On::Neighbour(pe, _) | On::Sender(pe) => {
                 has_finished(transport, pe).then_some(Deserter::One(pe))
             }
             On::Members(peers) => {
