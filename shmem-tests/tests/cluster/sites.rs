@@ -24,6 +24,11 @@ fn hosts_that_share_only_ipv6_use_their_global_addresses() {
 }
 
 #[test]
+fn link_local_addresses_serve_although_hosts_number_their_interfaces_differently() {
+    assert_that_a_job_runs("link_local");
+}
+
+#[test]
 fn all_hosts_use_ipv6_if_one_lacks_ipv4() {
     assert_that_a_job_runs("partly_dual");
 }

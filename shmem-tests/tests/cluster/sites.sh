@@ -53,7 +53,7 @@ for number in 1 2 3; do
     ip netns exec "host$number" sh -c "$no_probing"
     on_host link set lo up
     dead_end docker0 172.17.0.1/16 up
-    ip link add "port$number" up master switch type veth peer eth0 netns "host$number"
+    ip link add "port$number" index "$((60 + number))" up master switch type veth peer eth0 index "$((50 + number))" netns "host$number"
     on_host link set eth0 up
     dead_end cni0 "10.244.$number.1/24" up
     dead_end eno1 "10.0.0.$number/24" down
@@ -66,6 +66,7 @@ for number in 1 2 3; do
         ;;
     routed_ipv4) routed "198.18.$number.2" "198.18.$number.1" 24 ;;
     routed_ipv6) routed "2001:db8:$number::2" "2001:db8:$number::1" 64 ;;
+    link_local) on_host link delete cni0 ;;
     bridge_only)
         on_host link delete eth0
         on_host link delete cni0
@@ -73,6 +74,7 @@ for number in 1 2 3; do
         ;;
     esac
     until on_host link show eth0 | grep -q 'state UP'; do sleep 0.05; done
+    until on_host address show eth0 | grep -q fe80; do sleep 0.05; done
 done
 
 CLUSTER_STAGE=login mpiexec.hydra -n 5 "$0" "$kind" "$@"

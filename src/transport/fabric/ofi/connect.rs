@@ -8,6 +8,7 @@ use crate::error::{Result, error};
 use crate::job::{self, Pe};
 use crate::record::{Reader, Writer};
 use crate::transport::base::topology::Topology;
+use std::mem::offset_of;
 
 impl Fabric {
     /// Returns an endpoint that reaches every PE, and the job's secret. Every PE calls it.
@@ -24,9 +25,11 @@ impl Fabric {
         record
             .number(if first { random_key()? } else { 0 })
             .bytes(if first { shape.as_bytes() } else { &[] });
+        let mut own_names = Vec::new();
         for rail in &fabric.rails {
             let EndpointAddress { name, key } = rail.own_address()?;
             record.bytes(&name).number(key.base).bytes(&key.key);
+            own_names.push(name);
         }
         let records = job::allgather(&record.finish())?;
 
@@ -44,8 +47,11 @@ impl Fabric {
                     ));
                 }
             }
-            for rail in &mut fabric.rails {
-                let added = read_address(&mut record).and_then(|address| rail.add_peer(address));
+            for (rail, own) in fabric.rails.iter_mut().zip(&own_names) {
+                let added = read_address(&mut record).and_then(|mut address| {
+                    adopt_scope(&mut address.name, own);
+                    rail.add_peer(address)
+                });
                 added.map_err(|cause| {
                     error!(Fabric, "cannot address {}: {cause}", topology.name(pe))
                 })?;
@@ -53,6 +59,21 @@ impl Fabric {
         }
         (fabric.rails.iter_mut()).for_each(|rail| rail.join(topology.me, secret));
         Ok((fabric, secret))
+    }
+}
+
+/// A link-local IPv6 address holds the number of its interface, which differs between hosts. This
+/// gives another PE's address the number of this PE's.
+fn adopt_scope(theirs: &mut [u8], own: &[u8]) {
+    use libc::sockaddr_in6;
+    let is_link_local = |name: &[u8]| {
+        name.len() == size_of::<sockaddr_in6>()
+            && name.starts_with(&(libc::AF_INET6 as u16).to_ne_bytes())
+            && name[offset_of!(sockaddr_in6, sin6_addr)..].starts_with(&[0xfe, 0x80])
+    };
+    if is_link_local(theirs) && is_link_local(own) {
+        let scope = offset_of!(sockaddr_in6, sin6_scope_id);
+        theirs[scope..].copy_from_slice(&own[scope..]);
     }
 }
 
