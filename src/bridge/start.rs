@@ -77,7 +77,12 @@ impl Core {
     /// A PE with only its heap symmetric.
     pub(super) fn new(world: &crate::World) -> Self {
         let topology = transport::get().topology;
-        let base = topology.segment.mapping.base().expose_provenance();
+        let base = topology
+            .segment
+            .mapping
+            .region()
+            .as_ptr()
+            .expose_provenance();
         Self {
             world: Team((**world).clone()),
             peers: Peer::all(&topology.peers),

@@ -77,11 +77,6 @@ impl Drop for Mapping {
 
 impl Mapping {
     #[inline]
-    pub fn base(&self) -> *mut u8 {
-        self.base
-    }
-
-    #[inline]
     pub fn region(&self) -> Region<'_> {
         // SAFETY: the range is mapped until `self` is dropped.
         unsafe { Region::from_raw(self.base, self.len) }
@@ -197,12 +192,12 @@ mod tests {
         let zeroed = 4160..9_000_000;
         // SAFETY: both mappings are `len` long and private to this test.
         let bytes = unsafe {
-            mine.base().write_bytes(7, len);
+            mine.base.write_bytes(7, len);
             mine.zero(Offset(zeroed.start), zeroed.len());
             mine.use_huge_pages(Offset(0), len);
-            std::slice::from_raw_parts(theirs.base(), len)
+            std::slice::from_raw_parts(theirs.base, len)
         };
-        assert_eq!(theirs.base().addr() % MAX_ALIGN, 0);
+        assert_eq!(theirs.base.addr() % MAX_ALIGN, 0);
         assert!(bytes[zeroed.clone()].iter().all(|&byte| byte == 0));
         assert!(
             bytes[..zeroed.start]

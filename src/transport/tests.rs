@@ -36,8 +36,8 @@ fn another_jobs_frames_and_writes_change_no_memory() {
     Job::new().pes([2]).layouts([Layout::Fabric]).run(|world| {
         let words = world.alloc_slice::<u64>(4).unwrap();
         let (transport, me) = (transport::get(), Pe(world.my_pe() as u32));
-        let start =
-            words.as_ptr().cast::<u64>().addr() - transport.topology.segment.mapping.base().addr();
+        let start = words.as_ptr().cast::<u64>().addr()
+            - transport.topology.segment.mapping.region().as_ptr().addr();
         let secret = transport.with_engine(|engine| engine.network().config().secret);
 
         // A PE sends itself no frames, so the first number under its own name is free.

@@ -5,7 +5,7 @@
 //! as it is woken. So after slow yields, this process's waits sleep for a while instead.
 //!
 //! Yields are also slow while other PEs start up or compute, and sleeping makes the barriers after
-//! that several times slower. So the while starts short, and doubles only as long as yields stay slow.
+//! that several times slower. So the while starts short, and grows only as long as yields stay slow.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -14,13 +14,13 @@ use std::time::Duration;
 /// Shorter than any scheduler's time slice.
 const SLOW: Duration = Duration::from_micros(700);
 /// This many quick yields in a row end a run of slow ones.
-const RECOVERED: u32 = 16;
+const RECOVERED: u32 = 100;
 /// This many slow yields are put down to the job's own PEs.
 const TOLERATED: u32 = 4;
-/// The first respite from yielding, and the most times that it doubles. The longest is many time
+/// The first respite from yielding, and the most times that it grows fourfold. The longest is many time
 /// slices, which bounds what it costs to try yielding again.
 const RESPITE: Duration = Duration::from_millis(2);
-const DOUBLINGS: u32 = 7;
+const GROWTHS: u32 = 4;
 
 static SLOW_YIELDS: AtomicU32 = AtomicU32::new(0);
 static QUICK_YIELDS: AtomicU32 = AtomicU32::new(0);
@@ -37,10 +37,10 @@ pub(super) fn try_yield(before: Duration, clock: impl Fn() -> Duration) -> bool 
     let (now, slow) = (clock(), SLOW_YIELDS.load(Relaxed));
     if now - before > SLOW {
         QUICK_YIELDS.store(0, Relaxed);
-        SLOW_YIELDS.store((slow + 1).min(TOLERATED + DOUBLINGS), Relaxed);
-        if let Some(doublings) = slow.checked_sub(TOLERATED) {
+        SLOW_YIELDS.store((slow + 1).min(TOLERATED + GROWTHS), Relaxed);
+        if let Some(growths) = slow.checked_sub(TOLERATED) {
             SLEEP_UNTIL.store(
-                (now + RESPITE * (1 << doublings)).as_nanos() as u64,
+                (now + RESPITE * 4u32.pow(growths)).as_nanos() as u64,
                 Relaxed,
             );
         }
