@@ -1,5 +1,5 @@
-//! Endpoints outside any job, and with them tests of connections and of raw keys. No provider over
-//! TCP has raw keys, so that test adds them to the provider's tables.
+//! Endpoints outside any job, and with them tests of connections, wait objects and raw keys. No
+//! provider over TCP has raw keys, so that test adds them to the provider's tables.
 
 use super::choice::Placement;
 use super::fabric::Fabric;
@@ -8,6 +8,7 @@ use super::rail::{EndpointAddress, Endpoints};
 use crate::config::Settings;
 use crate::heap::{MemoryFile, Offset, Region};
 use crate::job::Pe;
+use crate::sys::fd::poll_readable;
 use crate::transport::fabric::endpoint::{Endpoint, Failure, Operation, Post};
 use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;
@@ -119,12 +120,17 @@ fn a_key_longer_than_64_bits_is_exchanged_mapped_and_unmapped() {
     assert!(UNMAPPED.load(Relaxed));
 }
 
-/// Connected endpoints over TCP that know each other, as PEs 0 and 1, with these secrets.
+/// Connected endpoints that know each other, as PEs 0 and 1, with these secrets.
 fn connected_pair(secrets: [u64; 2]) -> [(Fabric, Region<'static>); 2] {
+    pair(&["verbs", "tcp"], true, secrets)
+}
+
+/// The same of either type, on the first of the providers that this machine has.
+fn pair(providers: &[&str], connected: bool, secrets: [u64; 2]) -> [(Fabric, Region<'static>); 2] {
     let settings = Settings {
-        providers: vec!["tcp".into()],
+        providers: providers.iter().map(|&name| name.into()).collect(),
         domains: Vec::new(),
-        connected_endpoints: true,
+        connected_endpoints: connected,
         native_atomics: false,
         ..Settings::from_env().unwrap()
     };
@@ -216,4 +222,49 @@ fn a_request_without_the_jobs_secret_is_rejected() {
     });
     assert!(outcome.unwrap_err().contains("refused"));
     assert_eq!((connection_count(&member), memory.load::<u8>(8)), (0, 0));
+}
+
+#[test]
+fn an_armed_endpoint_is_woken_by_a_new_connection_and_by_each_message() {
+    let cases: [(&[&str], bool); 3] = [
+        (&["verbs;ofi_rxm", "net", "tcp"], false),
+        (&["tcp;ofi_rxm"], false),
+        (&["verbs", "tcp"], true),
+    ];
+    for (providers, connected) in cases {
+        let [(mut sender, bytes), (mut sleeper, room)] = pair(providers, connected, [5, 5]);
+        let post = |fabric: &mut Fabric, operation: Operation<'static>| {
+            let post = Post {
+                token: 0,
+                rail: 0,
+                pe: Pe(1),
+                operation,
+            };
+            // SAFETY: the bytes last for good.
+            unsafe { fabric.post(post) }.unwrap()
+        };
+        let is_asleep = |armed: &Option<Vec<_>>| {
+            (armed.as_ref()).is_some_and(|all| !poll_readable(all, Duration::ZERO))
+        };
+        for _ in 0..3 {
+            assert!(post(&mut sleeper, Operation::Receive(room.slice(0..8))));
+            let (mut armed, mut sent, mut received) = (None, Vec::new(), Vec::new());
+            repeat(|| {
+                sleeper.poll(&mut received).unwrap();
+                armed = sleeper.arm();
+                is_asleep(&armed)
+            });
+            let mut posted = false;
+            repeat(|| {
+                posted = posted || post(&mut sender, Operation::Send(bytes.slice(0..8).source()));
+                sender.poll(&mut sent).unwrap();
+                if !is_asleep(&armed) {
+                    sleeper.poll(&mut received).unwrap();
+                    armed = sleeper.arm();
+                }
+                !sent.is_empty() && !received.is_empty()
+            });
+            assert_eq!(received[0].result, Ok(8), "{}", sleeper.name);
+        }
+    }
 }
