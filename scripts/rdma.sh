@@ -24,7 +24,7 @@ done
 
 # The features are those of `make test`, so that nothing is built again.
 selection=(--test rdma --test one_sided)
-[ -z "$all" ] || selection+=(--test signals --bins --example heat)
+[ -z "$all" ] || selection+=(--bins --example heat)
 cargo=("${CARGO:-cargo}" build --workspace --features rayon "${selection[@]}")
 built=$("${cargo[@]}" --message-format json-render-diagnostics)
 target=$(realpath "${CARGO_TARGET_DIR:-target}")
@@ -44,7 +44,8 @@ step "$one_sided" while_their_target_is_stopped
 if [ -n "$all" ]; then
     step SYMHEAP_ENDPOINT=msg "$one_sided" while_their_target_is_stopped
     on_both_endpoints "$rdma" --skip every_kind_of_traffic
-    step "$(binary signals)" added_signals
+    built=$("${CARGO:-cargo}" test --workspace --features rayon --lib --no-run --message-format json-render-diagnostics)
+    step "$(binary symheap)" ofi::tests
     pair=(SYMHEAP_NPES=2 SYMHEAP_PES_PER_HOST=1)
     on_both_endpoints "${pair[@]}" "$debug/count_messages"
     step "${pair[@]}" "$debug/examples/heat" --size 64 --steps 50
@@ -61,7 +62,7 @@ if [ -n "$all" ]; then
     newer=$(scripts/libfabric2.sh)
     if [ -n "$newer" ]; then
         on_both_endpoints LD_LIBRARY_PATH="$newer" "$rdma" every_kind_of_traffic
-        step LD_LIBRARY_PATH="$newer" "$one_sided" while_their_target_is_stopped
+        step LD_LIBRARY_PATH="$newer" SYMHEAP_ENDPOINT=msg "$rdma" atomics
     fi
     step scripts/rdma-choice.sh "$debug/symheap"
 fi

@@ -65,8 +65,8 @@ fn two_rails_share_large_transfers() {
 }
 
 #[test]
-fn atomics_by_the_provider_exclude_each_other_on_both_pes() {
-    pair().env("SYMHEAP_ATOMICS", "nic").run(|world| {
+fn atomics_by_the_provider_exclude_each_other_or_are_refused_where_they_are_broken() {
+    let outcomes = pair().env("SYMHEAP_ATOMICS", "nic").outcomes(|world| {
         assert_on_verbs();
         let [sum, swapped] = [(); 2].map(|()| world.alloc(0u64).unwrap());
         let mut seen = 0;
@@ -81,6 +81,14 @@ fn atomics_by_the_provider_exclude_each_other_on_both_pes() {
         assert_eq!([&sum, &swapped].map(|word| word.on(0).load()), [40; 2]);
         world.barrier();
     });
+    for outcome in outcomes.iter().filter(|outcome| !outcome.status.success()) {
+        let is_named = |version| outcome.output.contains(&format!("this is {version}"));
+        assert_line(outcome, &["SYMHEAP_ENDPOINT=msg needs libfabric 2.2"]);
+        assert!(
+            ["1.", "2.0;", "2.1;"].into_iter().any(is_named),
+            "{outcome}"
+        );
+    }
 }
 
 #[test]

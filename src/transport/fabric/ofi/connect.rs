@@ -1,6 +1,7 @@
 //! Opens the rails, and exchanges addresses and keys: once, at start-up.
 
 use super::fabric::{Fabric, random_key};
+use super::object::library;
 use super::provider::Provider;
 use super::rail::EndpointAddress;
 use super::registration::RemoteKey;
@@ -13,6 +14,9 @@ use std::mem::offset_of;
 impl Fabric {
     /// Returns an endpoint that reaches every PE, and the job's secret. Every PE calls it.
     pub fn connect(topology: &Topology, provider: Provider) -> Result<(Self, u64)> {
+        if provider.name == "verbs" && topology.settings.native_atomics {
+            check_verbs_atomics()?;
+        }
         let mut fabric = Self::open(
             provider,
             topology.peers.len(),
@@ -74,6 +78,19 @@ fn adopt_scope(theirs: &mut [u8], own: &[u8]) {
     if is_link_local(theirs) && is_link_local(own) {
         let scope = offset_of!(sockaddr_in6, sin6_scope_id);
         theirs[scope..].copy_from_slice(&own[scope..]);
+    }
+}
+
+/// Before 2.2, verbs gives the NIC an address in place of each operand. rxm does not use that code.
+fn check_verbs_atomics() -> Result<()> {
+    let version = (library()?.version)();
+    match (version >> 16, version & 0xffff) {
+        (major, minor) if (major, minor) < (2, 2) => Err(error!(
+            Fabric,
+            "SYMHEAP_ATOMICS=nic with SYMHEAP_ENDPOINT=msg needs libfabric 2.2, before which verbs \
+             applies wrong operands, and this is {major}.{minor}; unset one of the two, or update libfabric"
+        )),
+        _ => Ok(()),
     }
 }
 
