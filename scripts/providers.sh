@@ -22,7 +22,12 @@ case ${1:-} in
 *) echo "usage: $0 [--all]" >&2 && exit 2 ;;
 esac
 # Between them, these have what verbs, cxi and efa ask for.
-modes=local,raw,virt_addr,allocated,prov_key,endpoint,no_delivery,context,max_msg_size=9000
+pinned=allocated,
+if [ "$(id -u)" != 0 ] && ! prlimit --memlock=$((128 << 20)) true 2>/dev/null; then
+    echo "SKIPPED the mode \`allocated\`: this user may not lock 128 MiB" >&2
+    pinned=
+fi
+modes=local,raw,virt_addr,${pinned}prov_key,endpoint,no_delivery,context,max_msg_size=9000
 
 # The features are those of `make test`, so that nothing is built again.
 set --
@@ -53,7 +58,7 @@ on_each_provider() {
     run "$variant" SYMHEAP_PROVIDER=tcp SYMHEAP_ENDPOINT=msg
     # This is the nearest that TCP comes to verbs without rxm.
     run workload SYMHEAP_PROVIDER=tcp SYMHEAP_ENDPOINT=msg SYMHEAP_RMA=nic SHMEM_SYMMETRIC_SIZE=32m \
-        SYMHEAP_FABRIC_MODES=local,virt_addr,allocated,prov_key,no_delivery
+        SYMHEAP_FABRIC_MODES=local,virt_addr,${pinned}prov_key,no_delivery
     run "$brief" SYMHEAP_ATOMICS=nic SYMHEAP_FABRIC_MODES=$modes SHMEM_SYMMETRIC_SIZE=32m
 }
 
