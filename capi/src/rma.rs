@@ -137,7 +137,7 @@ macro_rules! signalling {
                 let (word, op) = signal_word(routine, ctx, sig_addr, sig_op, pe);
                 $put(routine, ctx, dest, source, nelems, pe);
                 word.apply(op, signal);
-                word.hurry();
+                word.flush();
             }
         }
     )*};

@@ -75,8 +75,8 @@ impl Stream {
 
     /// As [`quiet`](Self::quiet), for the operations on `peers` at least.
     pub fn quiet_towards(self, peers: impl Iterator<Item = &'static Peer>) {
-        let far = peers.filter(|peer| !peer.0.is_same_host()).count();
-        if far > 0 {
+        let remote = peers.filter(|peer| !peer.0.is_same_host()).count();
+        if remote > 0 {
             self.quiet();
         } else {
             // Pairs with the fence of another PE's quiet.
@@ -124,7 +124,7 @@ impl Place {
 
     /// Sends what is buffered for the PE, which is likely to be waiting for it.
     #[inline(always)]
-    pub fn hurry(self) {
+    pub fn flush(self) {
         transport::flush_to(self.peer);
     }
 

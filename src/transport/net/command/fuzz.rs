@@ -15,7 +15,7 @@ struct Memory([u8; GUARD + READABLE + GUARD]);
 /// What a frame did.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Effect {
-    pub verdict: Result<(), &'static str>,
+    pub result: Result<(), &'static str>,
     pub memory: Vec<u8>,
     pub reply: Vec<u64>,
     pub controls: Vec<Vec<u64>>,
@@ -32,14 +32,14 @@ fn run_between(guard: u8, words: &[u64]) -> Effect {
         reply_limit: REPLY_LIMIT,
     };
     let (mut reply, mut controls) = (Vec::new(), Vec::new());
-    let verdict = execute(words, &target, &mut reply, |message| {
+    let result = execute(words, &target, &mut reply, |message| {
         controls.push(message.to_vec())
     });
     assert_eq!(memory.0[..GUARD], before[..GUARD]);
     assert_eq!(memory.0[GUARD + WRITABLE..], before[GUARD + WRITABLE..]);
     assert!(reply.len() <= REPLY_LIMIT);
     Effect {
-        verdict,
+        result,
         memory: memory.0[GUARD..][..READABLE].into(),
         reply,
         controls,

@@ -17,7 +17,7 @@ struct Sample {
 impl Sample {
     fn new(rng: &mut Rng) -> Self {
         let effect = Effect {
-            verdict: Ok(()),
+            result: Ok(()),
             memory: vec![FILL; READABLE],
             reply: Vec::new(),
             controls: Vec::new(),
@@ -123,7 +123,7 @@ fn damaged_frames_stay_inside_their_target() {
             };
         }
         words.truncate(rng.usize(..4 * words.len()));
-        refusals.extend(run(&words).verdict.err());
+        refusals.extend(run(&words).result.err());
     }
     assert!(refusals.len() >= 6, "only {refusals:?} were reached");
 }
@@ -159,7 +159,7 @@ fn each_malformed_command_is_refused_with_its_reason_and_changes_nothing() {
     ];
     for (words, reason) in cases {
         let effect = run(words);
-        assert!(effect.verdict.unwrap_err().contains(reason), "{words:x?}");
+        assert!(effect.result.unwrap_err().contains(reason), "{words:x?}");
         assert_eq!(effect.memory, [FILL; READABLE]);
     }
 }
