@@ -35,7 +35,17 @@ LAYERS = {
         "runtime",
         "bridge mpi testing threads",
     ],
-    "src/transport": ["base", "shm", "fabric", "net", "tagged", "progress", "wait", "rma", "life summary"],
+    "src/transport": [
+        "base",
+        "shm",
+        "fabric",
+        "net",
+        "tagged",
+        "progress",
+        "wait",
+        "rma",
+        "life summary",
+    ],
 }
 
 TOKEN = re.compile(
