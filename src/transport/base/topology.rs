@@ -16,6 +16,8 @@ pub(crate) struct Topology {
     pub host_names: Box<[String]>,
     /// PEs outnumber this machine's cores, so spinning would only keep the awaited one from running.
     pub oversubscribed: bool,
+    /// How many PEs there are for each of this machine's cores, rounded up.
+    pub pes_per_core: usize,
     /// This PE's share of the machine's cores.
     pub cores: usize,
 }

@@ -76,6 +76,8 @@ struct Backoff<'a> {
     armed: Option<Armed>,
     /// The doorbell has rung for others, as it may all the time, so the next sleep ignores it.
     is_disturbed: bool,
+    /// A poll has found work since the wait last gave way.
+    has_served: bool,
     watchdog: Watchdog,
 }
 
@@ -94,6 +96,7 @@ impl<'a> Backoff<'a> {
             started: topology.settings.stats.then(|| transport.now()),
             idle_since: None,
             armed: None,
+            has_served: false,
             is_disturbed: false,
             watchdog: Watchdog::new(),
         }
@@ -115,7 +118,9 @@ impl<'a> Backoff<'a> {
             self.bare_spins -= 1;
         } else if self.spins > 0 {
             self.spins -= 1;
-            if self.transport.poll() || is_networked() {
+            let busy = self.transport.poll();
+            self.has_served |= busy;
+            if busy || is_networked() {
                 return;
             }
         } else {
@@ -150,11 +155,17 @@ impl<'a> Backoff<'a> {
         let waited = now - *self.started.get_or_insert(now);
         let idle = now - *self.idle_since.get_or_insert(now);
         self.watchdog.check(transport, &self.wait, waited);
+        let has_served = std::mem::take(&mut self.has_served);
         let (armed, polled) = (self.armed.take(), transport.now());
         if transport.poll() || (is_networked() && transport.now() - polled > BUSY_POLL) {
             self.stir();
-        } else if idle < YIELD_FOR && starvation::try_yield(polled, || transport.now()) {
+        } else if idle < YIELD_FOR
+            && starvation::try_yield(transport.topology.pes_per_core, polled, || transport.now())
+        {
             self.spins = Self::spins(transport) / 8;
+        } else if has_served {
+            // The next request is probably on its way.
+            self.stir();
         } else {
             self.sleep(armed, (idle / 64).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
         }
