@@ -51,11 +51,11 @@ if [ -n "$all" ]; then
     step "${pair[@]}" "$debug/examples/heat" --size 64 --steps 50
     step SYMHEAP_PES_PER_HOST=1 "$debug/symheap" soak -n 2 --seconds 1
 
-    # The other programs make too many round trips for an emulated machine.
-    prefix=$target/tmp/c-prefix
-    make --silent install DESTDIR= PREFIX="$prefix" PROFILE=dev
+    # The optimised library runs these many times faster in the guest.
+    prefix=$target/tmp/rdma/prefix
+    make --silent install DESTDIR= PREFIX="$prefix"
     mkdir -p "$target/tmp/rdma"
-    for name in rma waits; do
+    for name in rma atomics waits collectives teams; do
         "$prefix/bin/oshcc" -std=c11 "shmem-tests/c/$name.c" -o "$target/tmp/rdma/$name"
         step "${pair[@]}" "$target/tmp/rdma/$name"
     done
