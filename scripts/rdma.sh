@@ -23,14 +23,14 @@ for tool in qemu-system-x86_64 busybox cpio apt-get; do
 done
 
 # The features are those of `make test`, so that nothing is built again.
-selection=(--test rdma --test one_sided)
+selection=(--test rdma)
 [ -z "$all" ] || selection+=(--bins --example heat)
 cargo=("${CARGO:-cargo}" build --workspace --features rayon "${selection[@]}")
 built=$("${cargo[@]}" --message-format json-render-diagnostics)
 target=$(realpath "${CARGO_TARGET_DIR:-target}")
 debug=$target/debug
 binary() { grep -o "\"executable\":\"[^\"]*/deps/$1-[0-9a-f]*\"" <<<"$built" | cut -d'"' -f4; }
-rdma=$(binary rdma) one_sided=$(binary one_sided)
+rdma=$(binary rdma)
 
 # step NAME=VALUE... COMMAND...: adds a command to those that the guest runs.
 steps=
@@ -39,11 +39,11 @@ step() { steps+=$(printf '%q ' step "$@")$'\n'; }
 on_both_endpoints() { step "$@" && step SYMHEAP_ENDPOINT=msg "$@"; }
 
 on_both_endpoints "$rdma" every_kind_of_traffic
-step "$one_sided" while_their_target_is_stopped
+step "$rdma" while_their_target_is_stopped
 
 if [ -n "$all" ]; then
-    step SYMHEAP_ENDPOINT=msg "$one_sided" while_their_target_is_stopped
-    on_both_endpoints "$rdma" --skip every_kind_of_traffic
+    step SYMHEAP_ENDPOINT=msg "$rdma" while_their_target_is_stopped
+    on_both_endpoints "$rdma" --skip every_kind_of_traffic --skip while_their_target_is_stopped
     built=$("${CARGO:-cargo}" test --workspace --features rayon --lib --no-run --message-format json-render-diagnostics)
     step "$(binary symheap)" ofi::tests
     pair=(SYMHEAP_NPES=2 SYMHEAP_PES_PER_HOST=1)

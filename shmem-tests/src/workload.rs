@@ -150,3 +150,19 @@ fn mailbox(team: &Team) {
     );
     assert_eq!(due, vec![[ITEMS; 2]; n]);
 }
+
+/// Puts and gets of sizes on both sides of each threshold, with fences and quiets between them.
+pub fn put_and_get(world: &World, data: &SymSlice<u64>, target: usize) {
+    let theirs = data.on(target);
+    for (round, len) in (1..).zip([1, 2, 32, 33, 512, 1024, 1025, 4097, data.len()]) {
+        let (first, second) = (vec![round; len], vec![100 + round; len]);
+        theirs.slice(..len).put(&first);
+        world.fence();
+        theirs.slice(..len).put(&second);
+        assert_eq!(theirs.slice(..len).to_vec(), second);
+        world.quiet();
+        (0..4).for_each(|index| theirs.at(index).put(round));
+        world.quiet();
+        assert_eq!(theirs.at(3).get(), round);
+    }
+}

@@ -2,7 +2,8 @@
 //! start there, so there are few, and each covers much.
 
 use shmem_tests::assert_line;
-use shmem_tests::workload::exchange_everything;
+use shmem_tests::workload::{exchange_everything, put_and_get};
+use std::time::Duration;
 use symheap::__private::{fabric_counts, fabric_name};
 use symheap::prelude::*;
 use symheap::testing::{Job, Layout};
@@ -42,6 +43,40 @@ fn every_kind_of_traffic_gives_exact_results() {
         assert_on_verbs();
         exchange_everything(world, 1);
         move_large_private_buffers(world);
+    });
+}
+
+fn is_stopped(process: u32) -> bool {
+    let is_halted = |task: std::io::Result<std::fs::DirEntry>| {
+        let status = std::fs::read_to_string(task.unwrap().path().join("status")).unwrap();
+        status.contains("State:\tT")
+    };
+    std::fs::read_dir(format!("/proc/{process}/task"))
+        .unwrap()
+        .all(is_halted)
+}
+
+#[test]
+fn gets_and_a_few_puts_complete_while_their_target_is_stopped() {
+    pair().run(|world| {
+        assert_on_verbs();
+        let data = world.alloc_slice::<u64>(1 << 17).unwrap();
+        let target = world.broadcast(std::process::id(), 1);
+        let signal = |signal| {
+            // SAFETY: the call takes no pointers, and the process is a PE of this job.
+            assert_eq!(unsafe { libc::kill(target as i32, signal) }, 0);
+        };
+        world.barrier();
+        if world.my_pe() == 0 {
+            signal(libc::SIGSTOP);
+            while !is_stopped(target) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            put_and_get(world, &data, 1);
+            assert!(is_stopped(target));
+            signal(libc::SIGCONT);
+        }
+        world.barrier();
     });
 }
 
