@@ -1,129 +1,120 @@
-/* Blocking send and receive between two PEs, through MPI (-DWITH_MPI) or through rofi.h, whose two
- * calls are Team::send and Team::recv. The buffers come from malloc. With rofi.h it also times
- * allocation. PE 0 prints one `name value` a line. benches/messages.sh runs it. */
-
-#define _POSIX_C_SOURCE 200809L
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-
-enum { LARGE = 1 << 20, REGIONS = 200 };
-static int me;
-static char *out, *in;
-
-static void require(int holds, const char *what) {
-    if (!holds) {
-        fprintf(stderr, "messages: %s\n", what);
-        exit(1);
-    }
-}
+/* The sweep's blocking sends and receives, through MPI (-DWITH_MPI) or through rofi.h, whose two
+ * calls are Team::send and Team::recv. harness.h has the usage. The buffers come from malloc.
+ *
+ * With MPI it also has the peers of the collectives that Open MPI's OpenSHMEM lacks, or refuses on
+ * private buffers. With rofi.h it also times allocation.
+ */
+#include "harness.h"
 
 #ifdef WITH_MPI
 #include <mpi.h>
 
-static int join(void) {
-    int pes;
+#define WORLD MPI_COMM_WORLD
+
+static void join(void) {
     MPI_Init(NULL, NULL);
-    MPI_Comm_rank(MPI_COMM_WORLD, &me);
-    MPI_Comm_size(MPI_COMM_WORLD, &pes);
-    return pes;
+    MPI_Comm_rank(WORLD, &me);
+    MPI_Comm_size(WORLD, &npes);
 }
 static void leave(void) { MPI_Finalize(); }
-static void give(void *bytes, int size) { MPI_Send(bytes, size, MPI_BYTE, !me, 0, MPI_COMM_WORLD); }
-static void take(void *bytes, int size) {
-    MPI_Recv(bytes, size, MPI_BYTE, !me, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+static void give(void *data, size_t size) { MPI_Send(data, size, MPI_BYTE, !me, 0, WORLD); }
+static void take(void *data, size_t size) { MPI_Recv(data, size, MPI_BYTE, !me, 0, WORLD, MPI_STATUS_IGNORE); }
+static void synchronise(void) { MPI_Barrier(WORLD); }
+static double largest(double value) {
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, WORLD);
+    return value;
 }
+
+/* A collective that need not synchronise is timed with a barrier, here as on the other sides.
+ * Otherwise the calls would overlap, and give a rate and not the time for one to complete. */
+#define THEN_BARRIER(name, call) RUN(name) { EACH { call; MPI_Barrier(WORLD); } }
+#define PARTS src, words, MPI_DOUBLE, dst, words, MPI_DOUBLE
+RUN(sum) { EACH MPI_Allreduce(src, dst, words, MPI_DOUBLE, MPI_SUM, WORLD); }
+THEN_BARRIER(scan, MPI_Scan(src, dst, words, MPI_DOUBLE, MPI_SUM, WORLD))
+THEN_BARRIER(broadcast, MPI_Bcast(me ? dst : src, words, MPI_DOUBLE, 0, WORLD))
+RUN(fcollect) { EACH MPI_Allgather(PARTS, WORLD); }
+RUN(alltoall) { EACH MPI_Alltoall(PARTS, WORLD); }
+THEN_BARRIER(max_to_root, MPI_Reduce(me ? src : MPI_IN_PLACE, src, words, MPI_UINT64_T, MPI_MAX, 0, WORLD))
+THEN_BARRIER(gather, MPI_Gather(PARTS, 0, WORLD))
+THEN_BARRIER(scatter, MPI_Scatter(PARTS, 0, WORLD))
+
+static void check_max_to_root(void) { expect(src, me ? me : npes - 1, 0, 1); }
+static void check_gather(void) { if (me == 0) check_allgather(); }
+static void check_scatter(void) { expect(dst, 0, me * words, 1); }
 #else
 #include <rofi.h>
 
-static int join(void) {
+static void join(void) {
     require(rofi_init(NULL, NULL) == 0, "cannot start");
-    me = (int)rofi_get_id();
-    return (int)rofi_get_size();
+    me = rofi_get_id(), npes = rofi_get_size();
+    require(npes == 2, "run it as 2 PEs");
 }
 static void leave(void) { rofi_finit(); }
-static void give(void *bytes, int size) { require(rofi_send(!me, bytes, size, 0) == 0, "cannot send"); }
-static void take(void *bytes, int size) { require(rofi_recv(bytes, size, 0) == 0, "cannot receive"); }
-#endif
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
+static void give(void *data, size_t size) { require(rofi_send(!me, data, size, 0) == 0, "cannot send"); }
+static void take(void *data, size_t size) { require(rofi_recv(data, size, 0) == 0, "cannot receive"); }
+static void synchronise(void) { rofi_barrier(); }
+static double largest(double value) {
+    double other;
+    if (me == 0) give(&value, 8);
+    take(&other, 8);
+    if (me == 1) give(&value, 8);
+    return value > other ? value : other;
 }
 
-/* Repeats a trial for 0.15 s, by PE 0's clock, and returns the least that it reported. */
-static double best_of(double (*trial)(void)) {
-    double best = trial(), end = now() + 0.15;
-    for (char more = 1; more;) {
-        double seconds = trial();
-        best = seconds < best ? seconds : best;
-        more = now() < end;
-        (me == 0 ? give : take)(&more, 1);
+RUN(barrier) { EACH rofi_barrier(); }
+RUN(allocate) {
+    EACH {
+        void *region;
+        require(rofi_alloc(bytes, 0, &region) == 0, "cannot allocate");
+        rofi_release(region);
     }
-    return best;
-}
-
-static double half_a_round_trip(void) {
-    enum { TRIPS = 500 };
-    double start = now();
-    for (int trip = 0; trip < TRIPS; trip++) {
-        if (me == 0) give(out, 8);
-        take(in, 8);
-        if (me == 1) give(out, 8);
-    }
-    return (now() - start) / TRIPS / 2;
-}
-
-static double one_of_a_stream(void) {
-    enum { MESSAGES = 32 };
-    double start = now();
-    for (int message = 0; message < MESSAGES; message++) {
-        if (me == 0) give(out, LARGE);
-        if (me == 1) take(in, LARGE);
-    }
-    if (me == 0) take(in, 1);
-    if (me == 1) give(out, 1);
-    return (now() - start) / MESSAGES;
-}
-
-#ifndef WITH_MPI
-static double one_barrier(void) {
-    rofi_barrier();
-    double start = now();
-    for (int i = 0; i < REGIONS; i++) rofi_barrier();
-    return (now() - start) / REGIONS;
-}
-
-static double one_allocation(void) {
-    void *regions[REGIONS];
-    rofi_barrier();
-    double start = now();
-    for (int i = 0; i < REGIONS; i++) require(rofi_alloc(1024, 0, &regions[i]) == 0, "cannot allocate");
-    double seconds = now() - start;
-    for (int i = 0; i < REGIONS; i++) rofi_release(regions[i]);
-    return seconds / REGIONS;
 }
 #endif
 
-static void print(const char *name, double value) {
-    if (me == 0) printf("%s %.4f\n", name, value);
+static void reset(void) {}
+
+/* The bytes go there and back. */
+RUN(send_recv) {
+    EACH {
+        if (me == 0) give(src, bytes);
+        take(dst, bytes);
+        if (me == 1) give(src, bytes);
+    }
 }
+/* The bytes go one way, and every 32nd message is acknowledged. */
+RUN(send_stream) {
+    char receipt = 0;
+    EACH {
+        if (me == 0) give(src, bytes);
+        if (me == 1) take(dst, bytes);
+        if (i % 32 == 0 || i == end - 1) (me == 0 ? take : give)(&receipt, 1);
+    }
+}
+static void check_send_recv(void) { expect(dst, !me, 0, 1); }
 
-int main(void) {
-    require(join() == 2, "run it as 2 PEs");
-    out = malloc(LARGE), in = calloc(LARGE, 1);
-    require(out && in, "out of memory");
-    for (int i = 0; i < LARGE; i++) out[i] = (char)(i % 251 + 1);
-
-    print("latency", best_of(half_a_round_trip) * 1e6);
-    print("bandwidth", LARGE / best_of(one_of_a_stream) / 1e9);
-    require(memcmp(in, out, me == 1 ? LARGE : 8) == 0, "wrong data");
-#ifndef WITH_MPI
-    print("barrier", best_of(one_barrier) * 1e6);
-    print("alloc", best_of(one_allocation) * 1e6);
+static const struct operation operations[] = {
+    {"send_recv", send_recv, check_send_recv},
+    {"send_stream", send_stream, check_broadcast},
+#ifdef WITH_MPI
+    {"sum", sum, check_sum},
+    {"scan", scan, check_scan},
+    {"broadcast", broadcast, check_broadcast},
+    {"fcollect", fcollect, check_allgather, PART_FOR_EACH_PE},
+    {"alltoall", alltoall, check_alltoall, PART_FOR_EACH_PE},
+    {"max_to_root", max_to_root, check_max_to_root},
+    {"gather", gather, check_gather, PART_FOR_EACH_PE},
+    {"scatter", scatter, check_scatter, PART_FOR_EACH_PE},
+#else
+    {"rofi_barrier", barrier},
+    {"rofi_alloc", allocate},
 #endif
+    {NULL},
+};
+
+int main(int argc, char **argv) {
+    require(argc > 1, "the sweep needs a cell");
+    join();
+    run_cells(argv + 1, operations, NULL);
     leave();
     return 0;
 }

@@ -4,20 +4,18 @@
 //! | --- | --- |
 //! | `allocation` | allocate-and-drop on a sub-team against its barrier, in an empty and in a full heap |
 //! | `messages` | the libfabric messages of the busiest PE, at 2 to 64 hosts |
-//! | `collectives` | the time of each collective, on symmetric and on private slices |
 //!
 //! It starts its own jobs. With `SYMHEAP_NPES` set it runs the parts in that one job instead, and
 //! so it does under another launcher if given `--as-pe`.
 
 use std::error::Error;
-use std::hint::black_box;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use symheap::__private::fabric_counts;
 use symheap::prelude::*;
 
-const PARTS: [&str; 3] = ["allocation", "messages", "collectives"];
+const PARTS: [&str; 2] = ["allocation", "messages"];
 
 /// Microseconds for one call: the median of several batches, each timed by its slowest member.
 fn time(team: &Team, mut call: impl FnMut()) -> f64 {
@@ -87,50 +85,6 @@ fn messages(world: &World) {
     }
 }
 
-fn collectives(world: &World) -> symheap::Result<()> {
-    type Collective = fn(&Team, &mut [f64], &mut [f64]);
-    const ROWS: [(&str, Collective); 5] = [
-        ("sum", |team, mine, all| {
-            team.reduce_into(mine, &mut all[..mine.len()], Sum)
-        }),
-        ("broadcast", |team, mine, _| {
-            team.broadcast_in_place(mine, 0)
-        }),
-        ("scan", |team, mine, _| team.scan_in_place(mine, Max)),
-        ("allgather", |team, mine, all| {
-            team.allgather_into(mine, all)
-        }),
-        ("all-to-all", |team, _, all| team.all_to_all_in_place(all)),
-    ];
-    let (n, say) = (world.n_pes(), |line: String| {
-        if world.my_pe() == 0 {
-            println!("{}: {line}", place(world));
-        }
-    });
-    let barrier = time(world, || world.barrier());
-    let halves = time(world, || world.arrive().wait());
-    let sum = time(world, || _ = black_box(world.reduce(1.0, Sum)));
-    say(format!(
-        "barrier {barrier:.3} µs, split-phase {halves:.3} µs, sum of a scalar {sum:.3} µs"
-    ));
-    for len in [1, 1 << 7, 1 << 13, 1 << 17] {
-        let mut private = vec![1.0; (n + 1) * len];
-        let mut symmetric = world.alloc_slice_from(&private)?;
-        for (name, collective) in ROWS {
-            let on = |memory: &mut [f64]| {
-                let (mine, all) = memory.split_at_mut(len);
-                time(world, || collective(world, mine, all))
-            };
-            let (symmetric, private) = (symmetric.exclusive_phase(on), on(&mut private));
-            say(format!(
-                "{name:>10} of {:>7} bytes: {symmetric:>8.3} µs symmetric, {private:>8.3} µs private",
-                8 * len
-            ));
-        }
-    }
-    Ok(())
-}
-
 /// A PE does not inherit `SYMHEAP_NPES`, so this tells it not to start jobs in turn.
 const AS_PE: &str = "--as-pe";
 
@@ -180,8 +134,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for part in parts {
         match part {
             "allocation" => allocation(&world)?,
-            "messages" => messages(&world),
-            _ => collectives(&world)?,
+            _ => messages(&world),
         }
     }
     Ok(())

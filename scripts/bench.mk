@@ -1,6 +1,17 @@
-# `make bench`: symheap beside Open MPI. docs/performance.md has the method and the results.
+# `make bench [QUICK=1]`: symheap beside Open MPI. docs/performance.md has the method and the results,
+# and `python3 benches/compare` lists the variables.
 
-.PHONY: bench
-bench:
-	@scripts/install-packages.sh libfabric1 openmpi-bin libopenmpi-dev iproute2 gcc
-	benches/compare.sh
+.PHONY: bench bench-messages bench-irregular bench-packages
+
+# A regular expression keeps its dollar signs.
+override CELLS := $(value CELLS)
+export CELLS
+
+bench: bench-packages
+	@python3 benches/compare sweep
+
+bench-messages bench-irregular: bench-%: bench-packages
+	@python3 benches/compare $*
+
+bench-packages:
+	@scripts/install-packages.sh libfabric1 openmpi-bin libopenmpi-dev iproute2 gcc python3

@@ -11,6 +11,6 @@ lint-interface: packages
 	CARGO='$(CARGO)' scripts/check_interface.py
 
 lint-python:
-	ruff check --no-cache --line-length 100 scripts
-	ruff format --no-cache --line-length 100 --check scripts
-	mypy --strict --cache-dir /dev/null scripts
+	ruff check --no-cache --line-length 100 scripts benches/compare
+	ruff format --no-cache --line-length 100 --check scripts benches/compare
+	mypy --strict --cache-dir /dev/null scripts benches/compare

@@ -21,6 +21,8 @@ pub enum Motion {
     PingPong,
     Stores,
     RandomAdds,
+    /// One word goes both ways at once.
+    Handshake,
     /// The row's bytes go one way.
     Copy,
     /// The row's bytes go both ways at once.
@@ -131,6 +133,7 @@ fn in_memory(
     let word = &table[0];
     match motion {
         Motion::PingPong => numbers.for_each(|_| turn(me == 0, me == 1)),
+        Motion::Handshake => numbers.for_each(|_| turn(true, false)),
         Motion::Exchange if source.len() == 8 => numbers.for_each(|_| turn(true, false)),
         Motion::Copy | Motion::Exchange => {
             let copies = numbers.filter(|_| me == 0 || matches!(motion, Motion::Exchange));
@@ -210,6 +213,7 @@ fn over_tcp(
                 .step_by(super::BIG)
                 .for_each(|sent| request(super::BIG.min(total - sent)));
         }
+        Motion::Handshake => numbers.for_each(|_| exchange(8, 8)),
         Motion::Exchange => numbers.for_each(|_| exchange(bytes, bytes)),
         _ => numbers.for_each(|_| request(bytes)),
     }

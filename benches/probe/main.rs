@@ -1,11 +1,10 @@
-//! The rows of `probe.c` through the Rust interface, each beside its physical floor in the same run.
+//! Cells of the sweep through the Rust interface, or with `--floor` their physical floors.
 //!
 //! ```text
-//! SYMHEAP_NPES=2 cargo bench --bench probe [-- NAME-PREFIX...]
-//! SYMHEAP_NPES=2 SYMHEAP_PES_PER_HOST=1 cargo bench --bench probe
+//! SYMHEAP_NPES=2 cargo bench --bench probe -- [--floor] put,65536,symmetric,0,0.1
 //! ```
 //!
-//! It prints `name value unit floor`, where `floor` is in the same unit. `--no-floor` leaves it out.
+//! It takes and prints what `harness.h` describes, but each operation has one kind of buffer.
 
 mod floor;
 
@@ -15,20 +14,10 @@ use std::ops::Range;
 use std::time::Instant;
 use symheap::prelude::*;
 
-const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 const BIG: usize = 64 * MIB;
 const SLOTS: usize = MIB;
-const REPETITIONS: usize = 5;
-const REPETITION_SECONDS: f64 = 0.025;
-
-#[derive(Clone, Copy)]
-enum Unit {
-    Micros,
-    HalfMicros,
-    Rate,
-    Bandwidth,
-}
+const BATCHES: usize = 3;
 
 struct Probe {
     world: World,
@@ -36,69 +25,35 @@ struct Probe {
     table: SymSlice<u64>,
     source: SymSlice<u64>,
     target: SymSlice<u64>,
+    /// The private buffers of rooted collectives: this PE's part, and the parts of all.
+    part: Vec<u64>,
+    parts: Vec<u64>,
 }
+
+type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// Performs the operations with these numbers on so many words, and counts the wrong results.
 type Run = fn(&mut Probe, Range<u64>, usize) -> usize;
 
-const ROWS: [(&str, Run, usize, Unit, Motion); 21] = [
-    ("put8_quiet", put8, 8, Unit::Micros, Motion::StoreAndFence),
-    ("get8", get8, 8, Unit::Micros, Motion::Load),
-    ("fetch_add", fetch_add, 8, Unit::Micros, Motion::FetchAdd),
-    (
-        "compare_swap",
-        compare_swap,
-        8,
-        Unit::Micros,
-        Motion::CompareSwap,
-    ),
-    (
-        "pingpong_half",
-        pingpong,
-        8,
-        Unit::HalfMicros,
-        Motion::PingPong,
-    ),
-    ("put8_rate", put_rate, 8, Unit::Rate, Motion::Stores),
-    (
-        "put8_rate_4_threads",
-        put_rate_threads,
-        8,
-        Unit::Rate,
-        Motion::Stores,
-    ),
-    (
-        "random_add_rate",
-        add_rate,
-        8,
-        Unit::Rate,
-        Motion::RandomAdds,
-    ),
-    ("put_64K", put, 64 * KIB, Unit::Bandwidth, Motion::Copy),
-    ("put_1M", put, MIB, Unit::Bandwidth, Motion::Copy),
-    ("put_64M", put, BIG, Unit::Bandwidth, Motion::Copy),
-    ("get_64K", get, 64 * KIB, Unit::Bandwidth, Motion::Copy),
-    ("get_1M", get, MIB, Unit::Bandwidth, Motion::Copy),
-    ("get_64M", get, BIG, Unit::Bandwidth, Motion::Copy),
-    ("barrier_all", barrier, 8, Unit::Micros, Motion::Exchange),
-    ("sum_1", sum, 8, Unit::Micros, Motion::Exchange),
-    ("sum_131072", sum, MIB, Unit::Micros, Motion::Exchange),
-    ("broadcast_1M", broadcast, MIB, Unit::Micros, Motion::Copy),
-    ("fcollect_8", allgather, 8, Unit::Micros, Motion::Exchange),
-    (
-        "fcollect_64K",
-        allgather,
-        64 * KIB,
-        Unit::Micros,
-        Motion::Exchange,
-    ),
-    (
-        "malloc_free_4K",
-        allocate,
-        8,
-        Unit::Micros,
-        Motion::Exchange,
-    ),
+const OPERATIONS: [(&str, Run, Motion); 18] = [
+    ("p", put8, Motion::StoreAndFence),
+    ("g", get8, Motion::Load),
+    ("fetch_add", fetch_add, Motion::FetchAdd),
+    ("compare_swap", compare_swap, Motion::CompareSwap),
+    ("pingpong", pingpong, Motion::PingPong),
+    ("put_rate", put_rate, Motion::Stores),
+    ("put_rate_4_threads", put_rate_threads, Motion::Stores),
+    ("add_rate", add_rate, Motion::RandomAdds),
+    ("put", put, Motion::Copy),
+    ("get", get, Motion::Copy),
+    ("barrier", barrier, Motion::Handshake),
+    ("sum", sum, Motion::Exchange),
+    ("broadcast", broadcast, Motion::Copy),
+    ("fcollect", allgather, Motion::Exchange),
+    ("malloc_free", allocate, Motion::Handshake),
+    ("max_to_root", max_to_root, Motion::Copy),
+    ("gather", gather, Motion::Copy),
+    ("scatter", scatter, Motion::Copy),
 ];
 
 fn pattern(pe: usize, index: usize) -> u64 {
@@ -294,14 +249,42 @@ fn allgather(probe: &mut Probe, numbers: Range<u64>, words: usize) -> usize {
     usize::from(target[n * words - 1] != pattern(n - 1, words - 1))
 }
 
-fn allocate(probe: &mut Probe, numbers: Range<u64>, _: usize) -> usize {
+fn allocate(probe: &mut Probe, numbers: Range<u64>, words: usize) -> usize {
     numbers
-        .filter(|_| black_box(probe.world.alloc_slice::<u8>(4 * KIB)).is_err())
+        .filter(|_| black_box(probe.world.alloc_slice::<u64>(words)).is_err())
         .count()
 }
 
-/// The median time of one operation, as PE 0 sees it.
-fn measure(world: &Team, mut run: impl FnMut(Range<u64>)) -> f64 {
+/// The rooted collectives are timed with a barrier, as their peers in `messages.c` are.
+fn max_to_root(probe: &mut Probe, numbers: Range<u64>, words: usize) -> usize {
+    for _ in numbers {
+        probe.world.reduce_to_in_place(&mut probe.part, Max, 0);
+        probe.world.barrier();
+    }
+    usize::from(
+        probe.world.my_pe() == 0 && probe.part[words - 1] != pattern(probe.last(), words - 1),
+    )
+}
+
+fn gather(probe: &mut Probe, numbers: Range<u64>, words: usize) -> usize {
+    for _ in numbers {
+        probe.world.gather_into(&probe.part, &mut probe.parts, 0);
+        probe.world.barrier();
+    }
+    let last = pattern(probe.last(), words - 1);
+    usize::from(probe.parts.last().is_some_and(|&word| word != last))
+}
+
+fn scatter(probe: &mut Probe, numbers: Range<u64>, words: usize) -> usize {
+    for _ in numbers {
+        probe.world.scatter_into(&probe.parts, &mut probe.part, 0);
+        probe.world.barrier();
+    }
+    usize::from(probe.part[words - 1] != pattern(0, (probe.world.my_pe() + 1) * words - 1))
+}
+
+/// The seconds for one operation, by the rules of `repeat` in `harness.h`.
+fn measure(world: &Team, seconds: f64, mut run: impl FnMut(Range<u64>)) -> f64 {
     let mut done = 0;
     let mut batch = |count: u64| {
         world.barrier();
@@ -309,89 +292,112 @@ fn measure(world: &Team, mut run: impl FnMut(Range<u64>)) -> f64 {
         run(done..done + count);
         world.quiet();
         done += count;
-        world.broadcast(started.elapsed().as_secs_f64(), 0)
+        world.reduce(started.elapsed().as_secs_f64(), Max)
     };
-    // Two slow batches in a row end the warm-up, so that one stall cannot.
-    let mut count = 1;
-    let took = loop {
-        match batch(count).min(batch(count)) {
-            took if took < REPETITION_SECONDS / 4.0 => count *= 2,
-            took => break took,
+    let (slice, mut count, mut each) = (seconds / (BATCHES + 1) as f64, 1, Vec::new());
+    batch(1);
+    while each.len() < BATCHES {
+        let took = batch(count);
+        if took < slice / 2.0 {
+            count = (count as f64 * (slice / took).min(32.0)) as u64 + 1;
+            each.clear();
+            continue;
         }
-    };
-    let count = (count as f64 * REPETITION_SECONDS / took) as u64 + 1;
-    let mut times = [(); REPETITIONS].map(|()| batch(count) / count as f64);
-    times.sort_by(f64::total_cmp);
-    times[REPETITIONS / 2]
+        each.push(took / count as f64);
+        if count == 1 && took > seconds * if each.len() == 1 { 10.0 } else { 1.0 } {
+            break;
+        }
+    }
+    each.sort_by(f64::total_cmp);
+    each[(each.len() - 1) / 2]
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (flags, prefixes): (Vec<_>, Vec<_>) = std::env::args()
+impl Probe {
+    fn reset(&mut self, words: usize) {
+        let (me, n) = (self.world.my_pe(), self.world.n_pes());
+        let patterns = |len| (0..len).map(|index| pattern(me, index)).collect();
+        self.part = patterns(words);
+        self.parts = patterns(if me == 0 { n * words } else { 0 });
+        self.word.local().put(0);
+        self.world.phase(
+            (
+                self.table.exclusive(),
+                self.source.exclusive(),
+                self.target.exclusive(),
+            ),
+            |(table, source, target)| {
+                table.fill(0);
+                target[..words].fill(0);
+                source[..words].copy_from_slice(&self.part);
+            },
+        );
+    }
+
+    /// The seconds for one of the cell's operations, or the word that says why there are none.
+    fn figure(&mut self, cell: &str, floor: Option<&mut Floor>) -> Outcome<String> {
+        let [name, bytes, _, _, seconds] = cell.split(',').collect::<Vec<_>>()[..] else {
+            return Err(format!("`{cell}` is not OPERATION,BYTES,MEMORY,OFFSET,SECONDS").into());
+        };
+        let (bytes, seconds, world) = (
+            bytes.parse::<usize>()?,
+            seconds.parse()?,
+            self.world.clone(),
+        );
+        let Some(&(_, run, motion)) = OPERATIONS.iter().find(|(known, ..)| *known == name) else {
+            return Ok("lacking".into());
+        };
+        self.reset(bytes / 8);
+        let (source, target) = (self.source.as_ptr().cast(), self.target.as_ptr().cast());
+        let mut wrong = 0;
+        let figure = match floor {
+            // SAFETY: a floor has 2 PEs, so both buffers have `BIG` bytes. Neither PE reaches the
+            // other's meanwhile.
+            Some(floor) => measure(&world, seconds, |numbers| unsafe {
+                floor.run(motion, numbers, source, target, bytes)
+            }),
+            None => measure(&world, seconds, |numbers| {
+                wrong += run(self, numbers, bytes / 8)
+            }),
+        };
+        Ok(match world.reduce(wrong, Sum) {
+            0 => format!("{figure:.4e}"),
+            _ => "wrong".into(),
+        })
+    }
+}
+
+fn main() -> Outcome<()> {
+    let (flags, cells): (Vec<_>, Vec<_>) = std::env::args()
         .skip(1)
         .partition(|arg| arg.starts_with("--"));
     let world = symheap::init()?;
-    let me = world.my_pe();
-    if world.n_pes() < 2 {
-        println!("probe: needs at least 2 PEs; set SYMHEAP_NPES=2");
+    let (n, wants_floor) = (world.n_pes(), flags.iter().any(|flag| flag == "--floor"));
+    if n < 2 || cells.is_empty() {
+        println!("probe: needs a cell and at least 2 PEs; `make bench` runs it");
         return Ok(());
     }
-    let wants_floor = world.n_pes() == 2 && !flags.iter().any(|flag| flag == "--no-floor");
+    if wants_floor && n != 2 {
+        return Err("floors are for 2 PEs".into());
+    }
     let mut floor = wants_floor.then(|| Floor::new(&world)).transpose()?;
-    let buffer = || world.alloc_slice_aligned(BIG / 8, 4096);
+    let buffer = || world.alloc_slice_aligned(if n == 2 { BIG } else { 8 * MIB } / 8, 4096);
     let mut probe = Probe {
         word: world.alloc(0)?,
         table: world.alloc_slice(SLOTS)?,
         source: buffer()?,
         target: buffer()?,
+        part: Vec::new(),
+        parts: Vec::new(),
         world: world.clone(),
     };
-
-    for (name, run, bytes, unit, motion) in ROWS {
-        if !prefixes.is_empty() && !prefixes.iter().any(|prefix| name.starts_with(prefix)) {
-            continue;
+    let say = |line: &str| {
+        if world.my_pe() == 0 {
+            println!("{line}");
         }
-        let (words, mut wrong) = (bytes / 8, 0);
-        probe.word.local().put(0);
-        world.phase(
-            (
-                probe.table.exclusive(),
-                probe.source.exclusive(),
-                probe.target.exclusive(),
-            ),
-            |(table, source, target)| {
-                table.fill(0);
-                target[..words].fill(0);
-                source[..words]
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(index, word)| *word = pattern(me, index));
-            },
-        );
-        let ours = measure(&world, |numbers| wrong += run(&mut probe, numbers, words));
-        let (source, target) = (probe.source.as_ptr().cast(), probe.target.as_ptr().cast());
-        let floor = floor.as_mut().map(|floor| {
-            // SAFETY: both buffers have `BIG` bytes, and no PE reaches another's during a floor.
-            measure(&world, |numbers| unsafe {
-                floor.run(motion, numbers, source, target, bytes)
-            })
-        });
-        let wrong = world.reduce(wrong, Sum);
-        let shown = |seconds: f64| match unit {
-            Unit::Micros => (seconds * 1e6, "us"),
-            Unit::HalfMicros => (seconds * 5e5, "us"),
-            Unit::Rate => (1e-6 / seconds, "Mop/s"),
-            Unit::Bandwidth => (bytes as f64 * 1e-9 / seconds, "GB/s"),
-        };
-        if wrong > 0 {
-            return Err(format!("{name} WRONG").into());
-        }
-        if me == 0 {
-            let ((value, unit), floor) = (
-                shown(ours),
-                floor.map(|floor| format!(" {:.5}", shown(floor).0)),
-            );
-            println!("{name} {value:.5} {unit}{}", floor.unwrap_or_default());
-        }
+    };
+    say("ready");
+    for cell in cells {
+        say(&format!("{cell} {}", probe.figure(&cell, floor.as_mut())?));
     }
     Ok(())
 }
