@@ -6,16 +6,13 @@
 use super::operation::{Goal, Operation};
 use crate::job::NoUnwind;
 use crate::sym::Requests;
-use crate::transport::tagged::{Outcome, Parts, Request};
+use crate::transport::tagged::{MOST_SENDS, Outcome, Parts, Request};
 use crate::transport::wait::{self, On, Wait};
 use crate::{Team, transport};
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
-
-/// With this many sends unreceived, a scope's next one waits. Each costs the receiver an envelope.
-const MOST_SENDS: usize = 16 << 10;
 
 /// Sends of scopes that have unwound, whose requests the transport has yet to end.
 static ORPHANS: Mutex<List> = Mutex::new(List::new());

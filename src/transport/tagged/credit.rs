@@ -2,6 +2,9 @@
 //!
 //! A sender has a fixed credit of unread bytes at each receiver. Beyond it even a short message
 //! goes by rendezvous, so that its send ends only when it is received.
+//!
+//! A tiny message takes about as much of the receiver's memory as its request to send would, so
+//! holding its bytes back saves nothing. It has as much credit as a scope's requests could take.
 
 use super::control::Control;
 use super::router::Router;
@@ -11,6 +14,9 @@ use crate::job::Pe;
 pub(super) const EAGER: usize = 8 << 10;
 /// What an unread message costs beside its bytes.
 const OVERHEAD: usize = 128;
+const TINY: usize = 64;
+/// With this many sends unreceived, a scope's next one waits. Each costs the receiver an envelope.
+pub(crate) const MOST_SENDS: usize = 16 << 10;
 
 #[derive(Clone, Copy, Default)]
 struct Account {
@@ -22,14 +28,17 @@ struct Account {
 
 pub(crate) struct Credit {
     limit: usize,
+    tiny_limit: usize,
     /// By world rank.
     accounts: Box<[Account]>,
 }
 
 impl Credit {
     pub fn new(n_pes: usize) -> Self {
+        let share = ((64 << 20) / n_pes).max(4 * EAGER);
         Self {
-            limit: ((64 << 20) / n_pes).clamp(4 * EAGER, 256 << 10),
+            limit: share.min(256 << 10),
+            tiny_limit: share.min(MOST_SENDS * (TINY + OVERHEAD)),
             accounts: vec![Account::default(); n_pes].into(),
         }
     }
@@ -42,7 +51,12 @@ impl Credit {
     /// Whether a message that needs credit may be eager.
     #[inline]
     pub fn can_afford(&self, to: Pe, len: usize) -> bool {
-        len <= EAGER && self.accounts[to.index()].spent as usize + len + OVERHEAD <= self.limit
+        let limit = match len {
+            ..=TINY => self.tiny_limit,
+            ..=EAGER => self.limit,
+            _ => return false,
+        };
+        self.accounts[to.index()].spent as usize + len + OVERHEAD <= limit
     }
 
     #[inline]

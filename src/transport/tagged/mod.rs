@@ -13,6 +13,7 @@ pub(super) mod rendezvous;
 pub(super) mod request;
 pub(super) mod router;
 
+pub(crate) use credit::MOST_SENDS;
 pub(crate) use envelope::{Channel, Envelope, Header, Selector};
 pub(crate) use posted::{Parts, Room};
 pub(crate) use request::{Outcome, Request};
