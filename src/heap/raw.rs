@@ -9,6 +9,7 @@
 //!    through a call that it cannot see into. A race then yields stale or torn bytes, and those are
 //!    still a valid `Pod` value.
 
+use crate::sys;
 use bytemuck::Pod;
 use std::mem::{MaybeUninit, transmute_copy};
 use std::sync::atomic::Ordering::Relaxed;
@@ -61,12 +62,57 @@ pub(crate) unsafe fn store<T: Pod>(to: *mut u8, value: T) {
 /// `from` is readable and `to` writable for `len` bytes.
 #[inline(always)]
 pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the conditions are the caller's.
+    unsafe {
+        match len > VECTOR_COPY && trips_string_copy(from, to) {
+            true => copy_aliased(from, to, len),
+            false => memmove(from, to, len),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn memmove(from: *const u8, to: *mut u8, len: usize) {
     type Move =
         unsafe extern "C" fn(*mut libc::c_void, *const libc::c_void, usize) -> *mut libc::c_void;
     static MOVE: Move = libc::memmove;
     // SAFETY: the volatile read of a static hides which function is called; the caller vouches
     // for the ranges.
     unsafe { (&raw const MOVE).read_volatile()(to.cast(), from.cast(), len) };
+}
+
+/// glibc copies up to this many bytes with vector instructions, and more with `rep movsb`.
+const VECTOR_COPY: usize = 2048;
+
+/// On AMD's processors `rep movsb` is many times slower where the destination lies a few bytes past
+/// the source within a page. That is common: a large `malloc` buffer starts 16 bytes into one.
+#[inline(always)]
+fn trips_string_copy(from: *const u8, to: *mut u8) -> bool {
+    cfg!(target_arch = "x86_64") && (1..64).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))
+}
+
+#[inline(never)]
+unsafe fn copy_aliased(from: *const u8, to: *mut u8, len: usize) {
+    /// Beyond the second-level cache, glibc leaves `rep movsb` alone on those processors.
+    const LONGEST: usize = 1 << 20;
+    let is_apart = from.addr().abs_diff(to.addr()) >= len;
+    // SAFETY: the conditions are the caller's.
+    unsafe {
+        // Intel's `rep movsb` is faster than the steps at any distance.
+        match len <= LONGEST && is_apart && sys::host::is_amd() {
+            true => copy_in_steps(from, to, len),
+            false => memmove(from, to, len),
+        }
+    }
+}
+
+/// The ranges do not overlap.
+#[inline]
+unsafe fn copy_in_steps(from: *const u8, to: *mut u8, len: usize) {
+    for at in (0..len).step_by(VECTOR_COPY) {
+        // SAFETY: each step lies inside the caller's ranges.
+        unsafe { memmove(from.add(at), to.add(at), VECTOR_COPY.min(len - at)) };
+    }
 }
 
 /// Like [`copy`], but an aligned word is read and written exactly once. Programs wait on such
@@ -132,4 +178,30 @@ pub(crate) fn prefetch_to_write(at: *const u8) {
         std::arch::asm!("prefetchw [{}]", in(reg) at, options(nostack, readonly, preserves_flags));
     }
     let _ = at;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_to_just_past_its_source_within_a_page_moves_exactly_its_bytes() {
+        let mut original = vec![0u8; 8 * 4096];
+        fastrand::Rng::with_seed(1).fill(&mut original);
+        for len in [2049, 4096, 4097, 3 * 4096 - 1] {
+            let ways: [(unsafe fn(_, _, _), _); 3] = [
+                (copy_in_steps, 4 * 4096 + 16),
+                (copy, 4 * 4096 + 16),
+                (copy, 16),
+            ];
+            for (way, to) in ways {
+                let (mut bytes, mut expected) = (original.clone(), original.clone());
+                let start = bytes.as_mut_ptr();
+                // SAFETY: both ranges lie in the vector, and overlap only for `copy`.
+                unsafe { way(start.cast_const(), start.add(to), len) };
+                expected.copy_within(..len, to);
+                assert!(bytes == expected, "{len} bytes to {to}");
+            }
+        }
+    }
 }

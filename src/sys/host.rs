@@ -1,6 +1,7 @@
-//! What the kernel knows of this machine.
+//! What is known of this machine.
 
 use std::io;
+use std::sync::LazyLock;
 
 /// This machine's name.
 pub(crate) fn name() -> String {
@@ -20,4 +21,15 @@ pub(crate) fn random_u64() -> io::Result<u64> {
     // The kernel never cuts a request of up to 256 bytes short.
     rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut bytes, flags))?;
     Ok(u64::from_ne_bytes(bytes))
+}
+
+/// Whether the processor is AMD's. The answer is kept, since asking leaves a virtual machine.
+pub(crate) fn is_amd() -> bool {
+    static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
+        std::cfg_select! {
+            target_arch = "x86_64" => { std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth" }
+            _ => { false }
+        }
+    });
+    *IS_AMD
 }
