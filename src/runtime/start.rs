@@ -105,7 +105,6 @@ pub(super) fn start(options: Options) -> Result<Team> {
         me,
         peers: (0..).zip(&hosts).map(peer).collect(),
         host_names: host_names.into(),
-        oversubscribed: sharers > cores,
         pes_per_core: sharers.div_ceil(cores.max(1)),
         cores: (cores / sharers).max(1),
         settings,

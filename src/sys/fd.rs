@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_int, c_short};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::ptr::null;
 use std::time::{Duration, Instant};
 
 use rustix::io::{FdFlags, retry_on_intr};
@@ -31,22 +32,23 @@ pub(crate) fn interest(fd: RawFd, events: c_short) -> libc::pollfd {
 /// Sleeps until an entry is ready (true) or the deadline has passed (false).
 pub(crate) fn poll(fds: &mut [libc::pollfd], deadline: Option<Instant>) -> bool {
     loop {
-        let millis = deadline.map_or(-1, |deadline| {
+        let left = deadline.map(|deadline| {
             let left = deadline.saturating_duration_since(Instant::now());
-            left.as_micros()
-                .div_ceil(1000)
-                .try_into()
-                .unwrap_or(c_int::MAX)
+            libc::timespec {
+                tv_sec: left.as_secs() as _,
+                tv_nsec: left.subsec_nanos().into(),
+            }
         });
-        // SAFETY: the pointer and the length describe `fds`.
-        match check(unsafe { libc::poll(fds.as_mut_ptr(), fds.len() as _, millis) }) {
+        let left = left.as_ref().map_or(null(), std::ptr::from_ref);
+        // SAFETY: the pointer and the length describe `fds`, and the time is null or valid.
+        match check(unsafe { libc::ppoll(fds.as_mut_ptr(), fds.len() as _, left, null()) }) {
             Ok(ready) => return ready > 0,
             Err(e) => assert_eq!(e.kind(), io::ErrorKind::Interrupted, "poll failed: {e}"),
         }
     }
 }
 
-/// Whether one of `fds` is readable or closed within `limit`, which is rounded up to milliseconds.
+/// Whether one of `fds` is readable or closed within `limit`.
 pub(crate) fn poll_readable(fds: &[RawFd], limit: Duration) -> bool {
     let deadline = Instant::now().checked_add(limit);
     let readable = |&fd: &RawFd| interest(fd, libc::POLLIN);

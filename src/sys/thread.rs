@@ -42,3 +42,21 @@ pub(crate) fn affinity() -> Vec<usize> {
     let cpus = 0..CpuSet::MAX_CPU;
     cpus.filter(|&cpu| allowed.is_set(cpu)).collect()
 }
+
+/// Asks for the shortest time slices for the calling thread. From Linux 6.12 on, it then takes the
+/// core at once when it wakes, where it would otherwise wait for the end of another thread's slice.
+/// Its share of the core stays the same, and older kernels ignore the request.
+pub(crate) fn prefer_short_slices() {
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: zeros are valid attributes, and both calls get room for all of them.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        let is_ordinary = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0)
+            == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32;
+        if is_ordinary {
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}

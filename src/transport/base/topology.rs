@@ -14,8 +14,6 @@ pub(crate) struct Topology {
     pub peers: Box<[Peer]>,
     /// The machine's name for each host, by [`Peer::host`].
     pub host_names: Box<[String]>,
-    /// PEs outnumber this machine's cores, so spinning would only keep the awaited one from running.
-    pub oversubscribed: bool,
     /// How many PEs there are for each of this machine's cores, rounded up.
     pub pes_per_core: usize,
     /// This PE's share of the machine's cores.
@@ -26,6 +24,13 @@ impl Topology {
     #[inline]
     pub fn peer(&self, pe: Pe) -> &Peer {
         &self.peers[pe.index()]
+    }
+
+    /// Whether PEs outnumber this machine's cores, so that spinning would only keep the awaited one
+    /// from running.
+    #[inline]
+    pub fn is_oversubscribed(&self) -> bool {
+        self.pes_per_core > 1
     }
 
     /// `PE 3 on host NAME`.

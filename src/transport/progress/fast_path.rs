@@ -59,7 +59,7 @@ impl Transport {
         }
         if !self.inbox.has_message() {
             // The message may be in the queue already.
-            drop((!topology.oversubscribed).then(if_clear)??);
+            drop((!topology.is_oversubscribed()).then(if_clear)??);
             (0..SPINS).find(|_| {
                 std::hint::spin_loop();
                 self.inbox.has_message()

@@ -11,7 +11,6 @@ use crate::error::{Result, error};
 use crate::job::NoUnwind;
 use crate::sys;
 use crate::transport::base::stage::Stage;
-use crate::transport::fabric::endpoint::Endpoint;
 use std::os::fd::RawFd;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -77,6 +76,7 @@ pub(crate) fn stop() {
 }
 
 fn serve(transport: &Transport) {
+    sys::thread::prefer_short_slices();
     let (mut nap, mut look, mut quickest) = (SHORTEST_NAP, FIRST_LOOK, Duration::MAX);
     let [mut checked, mut flushed, mut quiet_since, mut program_seen] = [Instant::now(); 4];
     let (mut may_block, mut expects_neighbour) = (false, false);
@@ -134,17 +134,13 @@ fn serve(transport: &Transport) {
 /// The descriptors to block on, and the longest that an idle thread may do so; `None` if it should
 /// take its nap instead.
 fn arm(transport: &Transport, nap: Duration) -> Option<(Vec<RawFd>, Duration)> {
-    let (descriptors, limit) = transport.with_engine(|engine| {
-        // A schedule may wait for a neighbour's message.
-        let limit = match engine.schedules.is_empty() {
-            true => BLOCK_FOR,
-            false if nap == LONGEST_NAP => LONGEST_NAP,
-            false => return None,
-        };
-        Some((engine.router.network.as_mut()?.endpoint().arm()?, limit))
-    })?;
-    // Some events stay pending through a poll: rxm reads those of connections every 10 ms.
-    (!sys::fd::poll_readable(&descriptors, Duration::ZERO)).then_some((descriptors, limit))
+    // A schedule may wait for a neighbour's message.
+    let limit = match transport.with_engine(|engine| engine.schedules.is_empty()) {
+        true => BLOCK_FOR,
+        false if nap == LONGEST_NAP => LONGEST_NAP,
+        false => return None,
+    };
+    Some((transport.arm()?, limit))
 }
 
 /// Polls until things go quiet, the program takes over, or it is time for the thread's other

@@ -6,10 +6,12 @@ use crate::lock::{Guard, Lock};
 use crate::sys;
 use crate::transport::base::stage::{AtomicStage, Stage};
 use crate::transport::base::topology::Topology;
+use crate::transport::fabric::endpoint::Endpoint;
 use crate::transport::shm::inbox::Inbox;
 use crate::transport::shm::port::inbox_of;
 use crate::transport::tagged::rendezvous::{Copied, CopyJob};
 use crate::transport::tagged::router::Network;
+use std::os::fd::RawFd;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
@@ -207,6 +209,22 @@ impl Transport {
     pub(in crate::transport) fn poll_without_flushing(&self) {
         self.activity.fetch_max(Activity::Streamed as u8, Relaxed);
         self.with_open_engine(|engine| engine.network().poll());
+    }
+
+    /// Descriptors of which one becomes readable when the network has work, if the provider has them
+    /// and no work now.
+    pub(super) fn arm(&self) -> Option<Vec<RawFd>> {
+        let armed = self.with_engine(|engine| engine.router.network.as_mut()?.endpoint().arm());
+        // Some events stay pending through a poll: rxm reads those of connections every 10 ms.
+        armed.filter(|descriptors| !sys::fd::poll_readable(descriptors, Duration::ZERO))
+    }
+
+    /// Sleeps for `limit`, or until the network has work.
+    pub(in crate::transport) fn sleep(&self, limit: Duration) {
+        match is_networked().then(|| self.arm()).flatten() {
+            Some(descriptors) => _ = sys::fd::poll_readable(&descriptors, limit),
+            None => std::thread::sleep(limit),
+        }
     }
 
     pub(super) fn is_program_active(&self) -> bool {

@@ -1,7 +1,8 @@
 //! How a wait spends its time.
 //!
 //! A plain store wakes nobody, so a wait spins, then yields, then sleeps in steps that are short
-//! beside the time that it has already waited. If it waits for a neighbour, a doorbell cuts the sleep short.
+//! beside the time that it has already waited. A doorbell cuts the sleep short if it waits for a
+//! neighbour, and the provider's wait object otherwise.
 
 use super::on::{On, Wait};
 use super::starvation;
@@ -55,7 +56,7 @@ pub(crate) fn for_value<R>(
 pub(crate) fn test(ready: impl FnOnce() -> bool) -> bool {
     let transport = transport::get();
     let (busy, ready) = (transport.poll(), ready());
-    if !ready && !busy && transport.topology.oversubscribed {
+    if !ready && !busy && transport.topology.is_oversubscribed() {
         std::thread::yield_now();
     }
     ready
@@ -87,7 +88,7 @@ impl<'a> Backoff<'a> {
         let transport = transport::get();
         let topology = transport.topology;
         // Polling the network takes a system call, and a neighbour's store may be 100 ns away.
-        let expects_store = matches!(wait.on, On::Neighbour(..)) && !topology.oversubscribed;
+        let expects_store = matches!(wait.on, On::Neighbour(..)) && !topology.is_oversubscribed();
         Self {
             wait,
             transport,
@@ -105,7 +106,7 @@ impl<'a> Backoff<'a> {
     /// About 30 µs of polls.
     #[inline]
     fn spins(transport: &Transport) -> u32 {
-        match (transport.topology.oversubscribed, is_networked()) {
+        match (transport.topology.is_oversubscribed(), is_networked()) {
             (true, _) => 0,
             (false, true) => 128,
             (false, false) => 1024,
@@ -185,7 +186,7 @@ impl<'a> Backoff<'a> {
         {
             self.armed = Some(doorbell.arm());
         } else {
-            std::thread::sleep(step);
+            self.transport.sleep(step);
         }
     }
 }
