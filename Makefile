@@ -12,7 +12,7 @@ all:
 test: test-rust
 
 test-rust: packages
-	$(CARGO) test --workspace --features rayon
+	scripts/hide-kallsyms.sh $(CARGO) test --workspace --features rayon
 
 packages:
 	@scripts/install-packages.sh $(PACKAGES)

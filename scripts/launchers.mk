@@ -6,4 +6,4 @@ PACKAGES += mpich libmpich-dev openmpi-bin libopenmpi-dev libclang-dev
 test: test-mpi
 
 test-mpi: packages
-	scripts/test-mpi.sh
+	scripts/hide-kallsyms.sh scripts/test-mpi.sh

@@ -6,4 +6,4 @@ PACKAGES += iproute2 nftables mpich vde-switch vde-wirefilter
 test: test-providers
 
 test-providers: packages
-	CARGO='$(CARGO)' scripts/providers.sh
+	CARGO='$(CARGO)' scripts/hide-kallsyms.sh scripts/providers.sh

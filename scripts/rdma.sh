@@ -3,8 +3,8 @@
 # All is built outside it, and nothing tells symheap which provider to use.
 #
 #   rdma.sh          every kind of traffic on each type of endpoint, and a stopped target
-#   rdma.sh --all    also two rails, atomics, a killed PE, programs in C, libfabric 2.x, and the
-#                    choice of a device
+#   rdma.sh --all    also the tests of the Rust and C interfaces, two rails, atomics, a killed PE,
+#                    libfabric 2.x, and the choice of a device
 set -euo pipefail
 cd "$(dirname "$0")/.."
 case ${1:-} in
@@ -22,13 +22,19 @@ for tool in qemu-system-x86_64 busybox cpio apt-get; do
     command -v "$tool" >/dev/null || skip "$tool is missing"
 done
 
-# The features are those of `make test`, so that nothing is built again.
+# The brief form has the features and the profile of `make test`, so that nothing is built again. An
+# optimised build runs many times faster in the guest.
+interface=(rma atomics signals ordering one_sided locks phases messages collective_rules)
+options=(--workspace --features rayon --message-format json-render-diagnostics)
 selection=(--test rdma)
-[ -z "$all" ] || selection+=(--bins --example heat)
-cargo=("${CARGO:-cargo}" build --workspace --features rayon "${selection[@]}")
-built=$("${cargo[@]}" --message-format json-render-diagnostics)
-target=$(realpath "${CARGO_TARGET_DIR:-target}")
-debug=$target/debug
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+programs=$target/debug
+if [ -n "$all" ]; then
+    options+=(--release)
+    selection+=(--bins --example heat "${interface[@]/#/--test=}")
+    programs=$target/release
+fi
+built=$("${CARGO:-cargo}" build "${options[@]}" "${selection[@]}")
 binary() { grep -o "\"executable\":\"[^\"]*/deps/$1-[0-9a-f]*\"" <<<"$built" | cut -d'"' -f4; }
 rdma=$(binary rdma)
 
@@ -44,20 +50,20 @@ step "$rdma" while_their_target_is_stopped
 if [ -n "$all" ]; then
     step SYMHEAP_ENDPOINT=msg "$rdma" while_their_target_is_stopped
     on_both_endpoints "$rdma" --skip every_kind_of_traffic --skip while_their_target_is_stopped
+    for name in "${interface[@]}"; do step "$(binary "$name")"; done
     built=$("${CARGO:-cargo}" test --workspace --features rayon --lib --no-run --message-format json-render-diagnostics)
     step "$(binary symheap)" ofi::tests
     pair=(SYMHEAP_NPES=2 SYMHEAP_PES_PER_HOST=1)
-    on_both_endpoints "${pair[@]}" "$debug/count_messages"
-    step "${pair[@]}" "$debug/examples/heat" --size 64 --steps 50
-    step SYMHEAP_PES_PER_HOST=1 "$debug/symheap" soak -n 2 --seconds 1
+    on_both_endpoints "${pair[@]}" "$programs/count_messages"
+    step "${pair[@]}" "$programs/examples/heat" --size 64 --steps 50
+    step SYMHEAP_PES_PER_HOST=1 "$programs/symheap" soak -n 2 --seconds 1
 
-    # The optimised library runs these many times faster in the guest.
     prefix=$target/tmp/rdma/prefix
-    make --silent install DESTDIR= PREFIX="$prefix"
+    make --silent install PROFILE=release DESTDIR= PREFIX="$prefix"
     mkdir -p "$target/tmp/rdma"
-    for name in rma atomics waits collectives teams; do
+    for name in rma atomics waits collectives teams deprecated setup; do
         "$prefix/bin/oshcc" -std=c11 "shmem-tests/c/$name.c" -o "$target/tmp/rdma/$name"
-        step "${pair[@]}" "$target/tmp/rdma/$name"
+        step "${pair[@]}" SHMEM_SYMMETRIC_SIZE=64m "$target/tmp/rdma/$name"
     done
 
     newer=$(scripts/libfabric2.sh)
@@ -65,7 +71,7 @@ if [ -n "$all" ]; then
         on_both_endpoints LD_LIBRARY_PATH="$newer" "$rdma" every_kind_of_traffic
         step LD_LIBRARY_PATH="$newer" SYMHEAP_ENDPOINT=msg "$rdma" atomics
     fi
-    step scripts/rdma-choice.sh "$debug/symheap"
+    step scripts/rdma-choice.sh "$programs/symheap"
 fi
 
 # A small heap saves the time that the guest takes to pin it.

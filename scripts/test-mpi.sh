@@ -12,6 +12,8 @@ for flavour in mpich openmpi; do
     export MPICC
     # The bindings are not rebuilt when MPICC changes.
     cargo clean --quiet -p mpi-sys
-    cargo build --features mpi --example with_mpi
-    cargo test -p shmem-tests --features mpi --test mpi
+    # With the packages and features of `make test`, only what depends on MPI is built again.
+    set -- --workspace --features rayon,mpi
+    cargo build "$@" --example with_mpi --test mpi
+    cargo test "$@" --test mpi
 done
