@@ -92,6 +92,7 @@ pub mod prelude {
 /// What the `symheap` command and the project's tests need of the library. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::config::seeds::seeds;
     pub use crate::launch::{Launch, MAX_PES, parse_pes};
     pub use crate::runtime::info;
     #[cfg(fuzzing)]

@@ -10,6 +10,8 @@ use std::process::Command;
 use std::sync::{Mutex, OnceLock};
 use symheap::testing::Outcome;
 
+pub use symheap::__private::seeds;
+
 /// Runs `body`, which must panic, and returns `file:line: message`.
 pub fn panic_of<R>(body: impl FnOnce() -> R) -> String {
     static SEEN: Mutex<String> = Mutex::new(String::new());
@@ -144,12 +146,4 @@ fn release_folder() -> &'static Path {
         target.join("release")
     };
     FOLDER.get_or_init(build)
-}
-
-/// The seeds that `SYMHEAP_SEEDS=FIRST..END` names, or else the usual ones.
-pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
-    std::env::var("SYMHEAP_SEEDS").map_or(usual, |text| {
-        let (first, end) = text.split_once("..").expect("SYMHEAP_SEEDS is FIRST..END");
-        first.parse().unwrap()..end.parse().unwrap()
-    })
 }

@@ -2,6 +2,7 @@
 
 mod memory;
 mod parse;
+pub(crate) mod seeds;
 
 use std::ffi::OsString;
 use std::time::Duration;

@@ -5,14 +5,10 @@
 #
 # Host N is called hostN. Its interface eth0 is 192.0.2.N and, if LINKS is 2, eth1 is 198.51.100.N.
 # DELAY is 0, or MILLISECONDS+JITTER for both directions of host 1's eth0.
-# Everything lives in namespaces of this script's own, so however it ends, nothing is left.
-set -eu
-PATH=$PATH:/usr/sbin:/sbin
-case ${CLUSTER_STAGE:-outside} in
-outside)
-    unset SYMHEAP_NPES
-    CLUSTER_STAGE=inside exec unshare --net --mount --uts --pid --fork --kill-child --mount-proc "$0" "$@"
-    ;;
+
+# shellcheck source-path=SCRIPTDIR source=namespaces.sh
+. "$(dirname "$0")/namespaces.sh"
+case $CLUSTER_STAGE in
 login)
     # Hydra calls this as it would rsh: with a host's address, and a command for its shell.
     host=host${1##*.}
@@ -23,9 +19,6 @@ esac
 
 counts=$1 links=$2 delay=$3
 shift 3
-mount -t tmpfs tmpfs /run
-hostname localhost
-ip link set lo up
 for bridge in br0 br1; do
     ip link add "$bridge" up type bridge
 done

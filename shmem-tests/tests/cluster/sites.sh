@@ -6,14 +6,10 @@
 # The hosts are network namespaces, and eth0 is their only link to each other. Each also has three
 # interfaces that lead nowhere: a container bridge with the same address on every host, another with
 # a subnet of its own, and one whose cable is out. The launcher uses none of these.
-# Everything lives in namespaces of this script's own, so however it ends, nothing is left.
-set -eu
-PATH=$PATH:/usr/sbin:/sbin
-case ${CLUSTER_STAGE:-outside} in
-outside)
-    unset SYMHEAP_NPES
-    CLUSTER_STAGE=inside exec unshare --net --mount --uts --pid --fork --kill-child --mount-proc "$0" "$@"
-    ;;
+
+# shellcheck source-path=SCRIPTDIR source=namespaces.sh
+. "$(dirname "$0")/namespaces.sh"
+case $CLUSTER_STAGE in
 login) CLUSTER_STAGE=on_host exec ip netns exec "host$((PMI_RANK / 2 + 1))" unshare --uts "$0" "$@" ;;
 on_host)
     # A container on its host's network has a name of its own.
@@ -25,14 +21,11 @@ esac
 
 kind=$1
 shift
-mount -t tmpfs tmpfs /run
-hostname localhost
 # An IPv6 address is then usable at once.
 no_probing='echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad'
 sh -c "$no_probing"
 echo 1 >/proc/sys/net/ipv4/ip_forward
 echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
-ip link set lo up
 ip link add switch up type bridge
 
 on_host() { ip -n "host$number" "$@"; }

@@ -13,11 +13,7 @@ use std::ops::Range;
 
 /// Runs each seed, and names the first that fails.
 fn check(usual: Range<u64>, run: fn(u64)) {
-    let parse = |text: String| {
-        let (first, end) = text.split_once("..").expect("SYMHEAP_SEEDS is FIRST..END");
-        first.parse().unwrap()..end.parse().unwrap()
-    };
-    for seed in std::env::var("SYMHEAP_SEEDS").map_or(usual, parse) {
+    for seed in crate::config::seeds::seeds(usual) {
         let passed = std::panic::catch_unwind(|| run(seed)).is_ok();
         assert!(
             passed,
