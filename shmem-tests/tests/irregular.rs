@@ -484,6 +484,48 @@ fn nested_exchanges_on_two_teams_are_refused_before_any_item_is_pushed() {
 }
 
 #[test]
+fn another_teams_collective_is_refused_by_name_in_either_closure() {
+    let calls: [(_, fn(&Team)); 4] = [
+        ("barrier at", |team| team.barrier()),
+        ("allocate at", |team| drop(team.alloc(0u8))),
+        ("arrive at", |team| team.arrive().wait()),
+        ("split at", |team| drop(team.subteam(&[0, 1]))),
+    ];
+    let layouts = [Layout::OneHost, Layout::Fabric, Layout::Mixed];
+    for (turn, (name, call)) in calls.into_iter().enumerate() {
+        let job = Job::new().layouts([layouts[turn % 3]]);
+        let outcomes = job.run_failing(|world| {
+            let side = world.split(0, 0).unwrap();
+            world.alloc_mailbox::<u8>().unwrap().exchange(
+                |outbox| match (world.my_pe(), turn % 2) {
+                    (0, 0) => call(&side),
+                    _ => outbox.push(0, 0),
+                },
+                |_, _, _| call(&side),
+            );
+        });
+        let refusal = [name, "began inside a mailbox's exchange", file!()];
+        assert_all_mention(&outcomes, &refusal);
+    }
+}
+
+#[test]
+fn a_team_of_one_and_another_thread_may_run_collectives_during_an_exchange() {
+    Job::new().run(|world| {
+        let alone = world.split(world.my_pe(), 0).unwrap();
+        let side = world.split(0, 0).unwrap();
+        let sums = world.alloc_mailbox::<u8>().unwrap().exchange(
+            |_| {
+                let beside = std::thread::spawn(move || side.reduce(1, Sum));
+                [alone.reduce(1, Sum), beside.join().unwrap()]
+            },
+            |_, _, _| (),
+        );
+        assert_eq!(sums, [1, 3]);
+    });
+}
+
+#[test]
 fn an_exchange_among_one_member_may_run_inside_another() {
     Job::new().run(|world| {
         let alone = world.split(world.my_pe(), 0).unwrap();

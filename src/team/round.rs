@@ -14,6 +14,7 @@ pub use arrival::Arrival;
 use super::call::{self, Call, CallKind, OriginWords};
 use super::group::Group;
 use super::members::{Team, listed};
+use super::serving;
 use super::slots::{self, Combiner, PAYLOAD, RESULT, Signature};
 use super::state::{Buffer, State};
 use crate::job::{self, NoUnwind, Pe};
@@ -52,6 +53,7 @@ impl Team {
         let Some(mut state) = self.0.rounds.try_lock() else {
             self.reentered(call)
         };
+        serving::check(&call, || self.n_pes());
         NoUnwind(call.name()).run(|| {
             body(&mut Collective {
                 team: self,

@@ -5,6 +5,7 @@ use super::call::{Call, CallKind, Origin};
 use super::collective::algorithm::bruck;
 use super::group::Group;
 use super::members::{Team, listed};
+use super::serving;
 use crate::error::{Result, error};
 use crate::heap::Offset;
 use crate::job::Pe;
@@ -160,6 +161,7 @@ impl Team {
             return refuse(format!("the caller, PE {}, is not listed", self.my_pe()));
         }
         transport::get().assert_open();
+        serving::check(&Call::new(CallKind::Split, origin), || pes.len());
         let tag = hash(
             sorted
                 .iter()

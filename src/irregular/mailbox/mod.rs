@@ -14,17 +14,15 @@ mod rings;
 mod termination;
 
 use crate::Result;
-use crate::team::{Call, CallKind, Origin, Team};
+use crate::team::{Call, CallKind, Origin, Team, while_serving};
 use crate::transport::wait::{self, On, Wait};
 use bytemuck::Pod;
 use conveyor::{Conveyor, Handler};
-use std::cell::Cell;
 use std::fmt;
 
-thread_local! {
-    /// The exchange whose closures this thread is running, if other members take part in it.
-    static OPEN: Cell<Option<Call>> = const { Cell::new(None) };
-}
+/// A member that waits in another collective does not empty its rings.
+const NO_COLLECTIVES: &str = "nested exchanges and other collectives stop this one's items, even on \
+    different teams, so run them one after the other, or send both kinds of item through one mailbox";
 
 /// Carries items of type `T` between a team's members, each to a closure that runs on its owner.
 ///
@@ -81,8 +79,8 @@ impl<T: Pod> Mailbox<T> {
     /// Each item is handled once, in the order of its sender's pushes. The handler runs on this
     /// thread, inside the producer's pushes and after it has returned, and may push more itself.
     /// Items may stay buffered until their sender's producer returns, so neither closure may wait
-    /// for another member's, as a collective does. A collective of this team, an exchange with other
-    /// PEs on any team, or a panic in either closure ends the job.
+    /// for another member's. A collective of this team, one with other PEs on any team, or a panic in
+    /// either closure ends the job.
     #[inline]
     #[track_caller]
     pub fn exchange<R>(
@@ -99,21 +97,18 @@ impl<T: Pod> Mailbox<T> {
                 .run(|| handle_block(&mut handle, items, sender, conveyor));
         };
         conveyor.team().clone().collective(call, |collective| {
-            let has_others = conveyor.team().n_pes() > 1;
-            if has_others && let Some(outer) = OPEN.replace(Some(call)) {
-                refuse_nesting(outer, call);
-            }
             collective.sync();
-            let result = produce(&mut Outbox {
-                conveyor,
-                handler: Some(&mut handler),
-            });
-            let describe = || format!("other members' items in {call}");
-            conveyor.serve_to_the_end(&mut handler, &describe);
-            if has_others {
-                OPEN.set(None);
-            }
-            result
+            let has_others = conveyor.team().n_pes() > 1;
+            let run = || {
+                let result = produce(&mut Outbox {
+                    conveyor,
+                    handler: Some(&mut handler),
+                });
+                let describe = || format!("other members' items in {call}");
+                conveyor.serve_to_the_end(&mut handler, &describe);
+                result
+            };
+            while_serving(has_others.then_some((call, NO_COLLECTIVES)), run)
         })
     }
 
@@ -121,16 +116,6 @@ impl<T: Pod> Mailbox<T> {
     pub fn team(&self) -> &Team {
         self.conveyor.team()
     }
-}
-
-/// A member that waits in the inner exchange does not empty the outer one's rings, for which another
-/// member may be waiting.
-#[cold]
-fn refuse_nesting(outer: Call, inner: Call) -> ! {
-    crate::job::fatal(format_args!(
-        "{inner} began inside {outer}; nested exchanges deadlock once their rings fill, even on \
-         different teams, so run them one after the other, or send both kinds of item through one mailbox"
-    ))
 }
 
 /// A function of its own, whose arguments tell the optimiser that the handler's state and the

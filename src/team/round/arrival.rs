@@ -12,6 +12,7 @@ use super::{LeaderMessage, Round, Takes, doubling};
 use crate::job::NoUnwind;
 use crate::lock::Guard;
 use crate::team::group::Group;
+use crate::team::serving;
 use crate::team::slots::{self, PAYLOAD, Signature};
 use crate::team::state::State;
 use crate::team::{Call, CallKind, Origin, Team};
@@ -70,6 +71,7 @@ impl Team {
         let Some(mut state) = self.0.rounds.try_lock() else {
             self.reentered(call)
         };
+        serving::check(&call, || self.n_pes());
         state.epoch = state.epoch.wrapping_add(1);
         let (epoch, areas) = (state.epoch, &self.0.areas);
         areas.enter(&call.signature(epoch));
