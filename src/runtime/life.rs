@@ -79,6 +79,9 @@ pub(crate) fn end_process(status: c_int) {
 pub(crate) fn finalize_barrier(world: &Team, call: Call, is_last: bool) {
     // A PE that has the finalize notice must see all that this one has put.
     transport::quiet(Contexts::ALL);
+    if is_last {
+        transport::stop_kernel_copies();
+    }
     finalize::during(is_last.then(held::tokens), || world.empty_round(call));
 }
 
@@ -96,6 +99,7 @@ pub(crate) fn resume() {
     if transport::get().is_suspended() {
         job::resume();
         transport::get().resume();
+        transport::resume_kernel_copies();
     }
 }
 

@@ -47,4 +47,5 @@ pub(crate) use progress::schedule::ScheduleStep;
 pub(crate) use progress::transport::{flush, get};
 pub(crate) use rma::nic::supports as supports_atomic;
 pub(crate) use rma::ordering::{fence, flush_to, quiet, quiet_network};
+pub(crate) use shm::cross_memory::{resume_kernel_copies, stop_kernel_copies};
 pub(crate) use summary::summary;

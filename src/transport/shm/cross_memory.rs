@@ -1,12 +1,42 @@
 //! Cross-memory access: copies between this process and a neighbour's memory in one step. They go
 //! through the mapping if the bytes lie in it, and otherwise through the kernel, where it permits.
+//!
+//! The kernel knows a neighbour only by its process id, which may stand for another program once that
+//! PE has finalised. So copies through the kernel [stop](stop_kernel_copies) ahead of the last barrier.
 
 use crate::heap::{Offset, Region, Source};
 use crate::job::Pe;
 use crate::sys::process::{self, Direction};
 use crate::transport::base::topology::Topology;
+use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// The number of copies that are in the kernel or on their way there, and [`STOPPED`].
+static KERNEL_COPIES: AtomicUsize = AtomicUsize::new(0);
+const STOPPED: usize = 1 << 63;
+
+thread_local! {
+    /// One of those is this thread's, which a signal handler that exits must not wait for.
+    static IS_COPYING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Waits for the copies through the kernel that are under way. Later ones fail, as if the kernel had
+/// refused them, so their messages go through windows.
+pub(crate) fn stop_kernel_copies() {
+    KERNEL_COPIES.fetch_or(STOPPED, Relaxed);
+    // Acquire pairs with Release in `by_kernel`.
+    while KERNEL_COPIES.load(Acquire) > STOPPED + usize::from(IS_COPYING.get()) {
+        std::thread::sleep(std::time::Duration::from_micros(100));
+    }
+}
+
+/// Takes back [`stop_kernel_copies`].
+pub(crate) fn resume_kernel_copies() {
+    KERNEL_COPIES.fetch_and(!STOPPED, Relaxed);
+}
 
 /// How a process names its bytes to a neighbour.
 #[derive(Clone, Copy, Debug)]
@@ -130,16 +160,13 @@ impl CrossMemory {
         let Access::Kernel { process, address } = self.0 else {
             return true;
         };
-        // SAFETY: `read` passes writable bytes, and the other process has lent its range.
-        unsafe {
-            process::copy_memory(
-                direction,
-                process,
-                address + start,
-                here.as_ptr(),
-                here.len(),
-            )
-        }
-        .is_ok()
+        let (there, len) = (address + start, here.len());
+        IS_COPYING.set(true);
+        let is_copied = KERNEL_COPIES.fetch_add(1, Acquire) < STOPPED
+            // SAFETY: `read` passes writable bytes, and the other process has lent its range.
+            && unsafe { process::copy_memory(direction, process, there, here.as_ptr(), len) }.is_ok();
+        KERNEL_COPIES.fetch_sub(1, Release);
+        IS_COPYING.set(false);
+        is_copied
     }
 }
