@@ -171,3 +171,24 @@ fn a_pe_that_has_computed_through_a_long_silence_still_serves_others() {
         done.on(1).put(1);
     });
 }
+
+#[test]
+fn a_buffered_put_arrives_while_its_sender_only_streams_to_another_pe() {
+    let job = Job::new().layouts([Layout::Fabric, Layout::Mixed]);
+    job.pes([5]).run(|world| {
+        let [flag, sink] = [(); 2].map(|()| world.alloc(0u64).unwrap());
+        for round in 1..=3 {
+            if world.my_pe() == 0 {
+                flag.on(2).put(round);
+                while flag.local().get() != round {
+                    (0..100).for_each(|_| sink.on(4).add(1));
+                }
+            } else if world.my_pe() == 2 {
+                flag.local().wait_until(Cmp::Eq, round);
+                flag.on(0).put(round);
+            }
+            world.barrier();
+        }
+        assert_eq!(sink.local().get() > 0, world.my_pe() == 4);
+    });
+}

@@ -6,6 +6,8 @@ pub(crate) mod finalize;
 mod on;
 pub(crate) mod request;
 mod starvation;
+#[cfg(test)]
+mod tests;
 mod watchdog;
 
 pub(crate) use backoff::{for_value, test, until};
