@@ -3,6 +3,7 @@
 //! They are those of `--columns`; or else those that the header calls `source` and `target` (or `from`
 //! and `to`); or else the first two. Where the header leaves room for doubt, the file is refused.
 
+use std::cmp::Ordering;
 use std::str::FromStr;
 
 use super::fields::whole;
@@ -58,6 +59,16 @@ pub struct Header(Vec<String>);
 impl Header {
     pub fn new(line: &[&str]) -> Self {
         Self(line.iter().map(|name| name.to_lowercase()).collect())
+    }
+
+    /// A line that fits these names and has a number is an edge, however bad, and no further header.
+    pub fn is_followed_by_data(&self, line: &[&str]) -> bool {
+        let is_whole = |column: &&str| whole(column).is_ok();
+        match line.len().cmp(&self.0.len()) {
+            Ordering::Less => line.first().is_some_and(is_whole),
+            Ordering::Equal => line.iter().any(is_whole),
+            Ordering::Greater => false,
+        }
     }
 
     fn find(&self, names: &[&str]) -> Option<usize> {

@@ -1,8 +1,18 @@
 //! Splits a line of a graph's file into columns, and reads a vertex number.
 
+/// Whether `text` starts with a spreadsheet's error, which would pass for a comment.
+pub fn starts_with_error(text: &str) -> bool {
+    const ERRORS: [&str; 7] = [
+        "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!",
+    ];
+    ERRORS.iter().any(|error| text.starts_with(error))
+}
+
 /// The columns of a line, without its comment or empty columns at its end.
 pub fn columns(line: &str) -> Vec<&str> {
-    let line = line.split(['#', '%', '`']).next().unwrap_or_default();
+    let mut marks = line.match_indices(['#', '%', '`']).map(|(at, _)| at);
+    let comment = marks.find(|&at| !starts_with_error(&line[at..]));
+    let line = &line[..comment.unwrap_or(line.len())];
     let line = line.split("//").next().unwrap_or_default();
     // The first of these that occurs parts the columns, so a decimal comma in a weight does not.
     let mut columns: Vec<_> = match line.find([';', '|', ',']) {

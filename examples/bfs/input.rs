@@ -12,16 +12,13 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use super::ends::{self, Choice, Header};
-use super::fields::{columns, whole};
+use super::fields::{columns, starts_with_error, whole};
+use super::totals::Totals;
 
 /// No edge needs more, so a file without line ends is refused before it fills the memory.
 const LONGEST_LINE: usize = 1 << 20;
 /// The most lines of titles and column names.
 const HEADER_LINES: usize = 5;
-/// They would pass for comments.
-const SPREADSHEET_ERRORS: [&str; 7] = [
-    "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!",
-];
 
 /// The file's numbers for vertices, and the consecutive ones that stand for them.
 #[derive(Default)]
@@ -74,7 +71,7 @@ enum Expecting {
         header: Header,
     },
     /// An edge whose ends are in these columns.
-    Edge([usize; 2]),
+    Edge([usize; 2], Totals),
     MatrixSize,
     Entry {
         seen: u64,
@@ -119,7 +116,7 @@ pub fn read(
         Expecting::Start { lines: 1.., .. } => {
             Err(in_file("no line starts with two vertex numbers".into()))
         }
-        Expecting::Edge(_) if path.extension().is_some_and(|end| end == "mtx") => Err(in_file(
+        Expecting::Edge(..) if path.extension().is_some_and(|end| end == "mtx") => Err(in_file(
             "it lacks its %%MatrixMarket line; add that, or rename it if it is an edge list".into(),
         )),
         _ => Ok(names),
@@ -197,10 +194,7 @@ fn parse(
             return Ok(None);
         }
     }
-    if SPREADSHEET_ERRORS
-        .iter()
-        .any(|error| line.starts_with(error))
-    {
+    if starts_with_error(line) {
         return Err("expected a whole number, but found a spreadsheet's error".into());
     }
     let columns = columns(line);
@@ -210,16 +204,18 @@ fn parse(
     let mut ends = [indent, indent + 1];
     match expecting {
         Expecting::Start { lines, header }
-            if *lines < HEADER_LINES && ends::is_header(&columns, indent, choice) =>
+            if *lines < HEADER_LINES
+                && ends::is_header(&columns, indent, choice)
+                && !header.is_followed_by_data(&columns) =>
         {
             (*lines, *header) = (*lines + 1, Header::new(&columns));
             return Ok(None);
         }
         Expecting::Start { header, .. } => {
             ends = header.ends(&columns, indent, choice)?;
-            *expecting = Expecting::Edge(ends);
+            *expecting = Expecting::Edge(ends, Totals::new(ends));
         }
-        Expecting::Edge(known) => ends = *known,
+        Expecting::Edge(known, _) => ends = *known,
         Expecting::MatrixSize => {
             let [rows, width, entries] = columns[indent..] else {
                 return Err("expected the numbers of rows, columns and entries".into());
@@ -241,8 +237,9 @@ fn parse(
     let [Some(from), Some(to)] = ends.map(|end| columns.get(end)) else {
         return Err("expected two vertex numbers, but a column is missing".into());
     };
-    Ok(Some([
-        names.number(whole(from)?)?,
-        names.number(whole(to)?)?,
-    ]))
+    let [from, to] = [whole(from)?, whole(to)?];
+    if let Expecting::Edge(_, totals) = expecting {
+        totals.check(&columns, [from, to])?;
+    }
+    Ok(Some([names.number(from)?, names.number(to)?]))
 }

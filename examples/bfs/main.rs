@@ -16,6 +16,7 @@ mod common;
 mod ends;
 mod fields;
 mod input;
+mod totals;
 
 use common::random;
 use ends::Choice;

@@ -142,6 +142,37 @@ fn bfs_refuses_ambiguous_columns_until_an_option_names_them() {
 }
 
 #[test]
+fn bfs_refuses_a_line_that_may_be_totals_until_it_is_a_comment() {
+    let numbered = "id,a,b\n1,10,20\n2,20,30\n3,30,40\n";
+    let named = "road;a;b\nA1;10;20\nA2;20;30\nA3;30;40\n";
+    for (edges, last) in [
+        (numbered, "Total,60,90"),
+        (numbered, "Mean,20,30"),
+        (numbered, ",60,90"),
+        (named, "Summe;60;90"),
+    ] {
+        let bfs = |mark| {
+            bfs_with(
+                "totals",
+                [edges, mark, last].concat(),
+                &["--columns", "2,3"],
+            )
+        };
+        assert_all_mention(&bfs(""), &["line 5: it is ambiguous", "totals"]);
+        assert_all_mention(&bfs("#"), &PATH_OF_FOUR);
+    }
+}
+
+#[test]
+fn bfs_does_not_take_a_bad_first_edge_for_more_header() {
+    for first in ["1,#DIV/0!,20", "1,NA,NA", "1,,"] {
+        let text = format!("id,a,b\n{first}\n2,20,30\n");
+        let refused = bfs_with("bad first", text, &["--columns", "2,3"]);
+        assert_all_mention(&refused, &["line 2: expected"]);
+    }
+}
+
+#[test]
 fn bfs_reads_all_of_a_pipe() {
     let script = r#"printf '10 20\n20 30\n30 40\n' | "$0" --file /dev/stdin"#;
     let arguments = [OsStr::new("-c"), script.as_ref()];
