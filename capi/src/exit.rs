@@ -6,20 +6,21 @@
 //!
 //! **`shmem_global_exit`.** The caller writes the status to a word of every other PE, runs its own exit
 //! handlers, and has the launcher end the job. A PE that gets `SIGTERM` and finds its word written
-//! runs its handlers too. Of several callers, the first to mark a word of PE 0 acts for all.
+//! runs its handlers too. Under a launcher that may kill at once, an [`exit_notice`] comes first. Of
+//! several callers, the first to mark a word of PE 0 acts for all.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
-use std::{mem, ptr, thread};
+use std::{ptr, thread};
 
-use symheap::bridge::{self, Core, Op, Stream};
+use symheap::bridge::{self, Action, Core, Op, Stream, exit_notice};
 
 use crate::address;
 use crate::error::Routine;
-use crate::state::global_exit;
+use crate::state::global_exit::{self, ANSWER_LIMIT, HANDLER_LIMIT};
 use crate::state::library::{self, LIBRARY};
 
 /// Among the core's control words: the one that the first caller of a global exit marks on PE 0.
@@ -27,11 +28,6 @@ const CALLED: usize = 0;
 /// Among the core's control words: 0, or [`ANNOUNCED`] and the status of a global exit.
 const STATUS: usize = 8;
 const ANNOUNCED: u64 = 1 << 32;
-
-/// A PE that is stopped, or that computes under manual progress, does not answer.
-const ANNOUNCEMENT_LIMIT: Duration = Duration::from_secs(2);
-/// A handler may wait for a thread that is held in a collective.
-const HANDLER_LIMIT: Duration = Duration::from_secs(3);
 
 /// The process is exiting with status 0, and the PE is still in the job.
 static END_IS_DEFERRED: AtomicBool = AtomicBool::new(false);
@@ -57,9 +53,6 @@ pub fn close_after_finalize() {
 
 /// Takes the place of the runtime's exit handler. The runtime must have started.
 pub fn watch_exit() {
-    unsafe extern "C" {
-        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
     extern "C" fn at_exit(status: c_int, _: *mut c_void) {
         global_exit::join_if_begun();
         if status & 0xff == 0 && library::if_open().is_some() {
@@ -70,8 +63,7 @@ pub fn watch_exit() {
         }
     }
     bridge::take_over_exit();
-    // SAFETY: the library is never unloaded.
-    unsafe { on_exit(at_exit, ptr::null_mut()) };
+    bridge::on_exit(at_exit);
 }
 
 /// The loader runs it before libfabric's destructors, since that library was loaded later. In a
@@ -91,25 +83,17 @@ extern "C" fn on_unload() {
 
 /// Flushes output on `SIGTERM`, by which the launcher ends a job, unless the program handles that.
 pub fn watch_termination() {
-    // SAFETY: zeros are a valid `sigaction`, and `on_termination` has a handler's signature.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(libc::SIGTERM, ptr::null(), &mut action);
-        if action.sa_sigaction == libc::SIG_DFL {
-            action.sa_sigaction = on_termination as extern "C" fn(c_int) as usize;
-            action.sa_flags = libc::SA_RESETHAND;
-            libc::sigaction(libc::SIGTERM, &action, ptr::null_mut());
-        }
-    }
+    bridge::handle_if_default(libc::SIGTERM, on_termination);
 }
 
 /// Neither `fflush` nor an exit handler is meant for a signal handler. At worst they repeat bytes
 /// that were being written, crash a process that is ending anyway, or block until the alarm.
-extern "C" fn on_termination(signal: c_int) {
+extern "C" fn on_termination(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
+    bridge::set_action(signal, Action::Default);
     global_exit::stop_other_thread();
+    bridge::set_action(libc::SIGALRM, Action::Default);
     // SAFETY: these have no preconditions. The signal stays pending while this handler runs.
     unsafe {
-        libc::signal(libc::SIGALRM, libc::SIG_DFL);
         libc::alarm(1);
         libc::raise(signal);
     }
@@ -122,16 +106,33 @@ extern "C" fn on_termination(signal: c_int) {
         close_for_good();
         global_exit::run_handlers();
     }
-    // SAFETY: a null stream stands for all open streams.
-    unsafe { libc::fflush(ptr::null_mut()) };
+    bridge::flush_c_streams();
 }
 
-fn announced_status() -> Option<c_int> {
+/// Lets another PE's global exit interrupt this one. [`LIBRARY`] must have been set.
+pub fn watch_notices() {
+    extern "C" fn on_notice(_: c_int, _: &libc::siginfo_t, _: *mut c_void) {
+        let is_free = !library::is_forked() && !global_exit::has_begun();
+        if let Some(status) = announced_status().filter(|_| is_free) {
+            begin_with_limit(status);
+            run_handlers_before_the_abort(true);
+        }
+    }
+    if let Some(word) = status_word() {
+        bridge::handle_if_default(exit_notice::SIGNAL, on_notice);
+        exit_notice::watch(word);
+    }
+}
+
+fn status_word() -> Option<&'static AtomicU64> {
     let core = &LIBRARY.get()?.core;
     let address = core.heap.addresses.start + core.control? + STATUS;
     // SAFETY: the word is aligned, stays mapped, and is only ever written whole.
-    let word = unsafe { AtomicU64::from_ptr(ptr::with_exposed_provenance_mut(address)) };
-    let word = word.load(Relaxed);
+    Some(unsafe { AtomicU64::from_ptr(ptr::with_exposed_provenance_mut(address)) })
+}
+
+fn announced_status() -> Option<c_int> {
+    let word = status_word()?.load(Relaxed);
     (word != 0).then_some(word as c_int)
 }
 
@@ -163,7 +164,7 @@ fn acts_for_all(announced: &mpsc::Receiver<bool>) -> bool {
     while announced_status().is_none() {
         match announced.recv_timeout(Duration::from_millis(1)) {
             Ok(did_announce) => return did_announce,
-            Err(_) if start.elapsed() > ANNOUNCEMENT_LIMIT => return true,
+            Err(_) if start.elapsed() > ANSWER_LIMIT => return true,
             Err(_) => {}
         }
     }
@@ -171,15 +172,10 @@ fn acts_for_all(announced: &mpsc::Receiver<bool>) -> bool {
 }
 
 pub fn global_exit(routine: Routine, status: c_int) -> ! {
-    extern "C" fn on_crash(_: c_int) {
-        global_exit::give_up();
-    }
     if library::is_forked() {
         library::refuse(routine);
     }
-    global_exit::begin(status);
-    // This comes before any allocation, since a signal handler may have interrupted `malloc`.
-    bridge::abort_after(ANNOUNCEMENT_LIMIT + HANDLER_LIMIT, status);
+    begin_with_limit(status);
     let (done, announced) = mpsc::channel();
     let core = library::if_open().map(|library| &library.core);
     let announcer = thread::Builder::new().spawn(move || {
@@ -188,13 +184,32 @@ pub fn global_exit(routine: Routine, status: c_int) -> ! {
     if announcer.is_err() {
         bridge::abort(status);
     }
+    let to_notify = core.filter(|_| exit_notice::is_in_use());
     if acts_for_all(&announced) {
         global_exit::abort_job_afterwards();
+        let peers = to_notify.into_iter().flat_map(|core| core.peers);
+        (peers.filter_map(bridge::Peer::process)).for_each(exit_notice::send);
+    }
+    run_handlers_before_the_abort(to_notify.is_some())
+}
+
+/// It comes before any allocation, since a signal handler may have interrupted `malloc`.
+fn begin_with_limit(status: c_int) {
+    global_exit::begin(status);
+    bridge::abort_after(ANSWER_LIMIT + HANDLER_LIMIT, status);
+}
+
+fn run_handlers_before_the_abort(awaits_others: bool) -> ! {
+    extern "C" fn on_crash(_: c_int, _: &libc::siginfo_t, _: *mut c_void) {
+        global_exit::stop_other_thread();
+        global_exit::give_up();
+    }
+    if awaits_others {
+        global_exit::await_others_afterwards();
     }
     // Destructors may pull objects from under other threads, which must not change the status.
     for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT] {
-        // SAFETY: `on_crash` has a handler's signature.
-        unsafe { libc::signal(signal, on_crash as extern "C" fn(c_int) as usize) };
+        bridge::set_action(signal, Action::Call(on_crash));
     }
     close_for_good();
     global_exit::run_handlers()

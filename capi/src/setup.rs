@@ -52,7 +52,11 @@ fn try_init(routine: Routine) -> symheap::Result<()> {
             library
         }
         Some(library) => library,
-        None => start().map(|library| LIBRARY.get_or_init(|| library))?,
+        None => {
+            let library = start().map(|library| LIBRARY.get_or_init(|| library))?;
+            exit::watch_notices();
+            library
+        }
     };
     if *depth == 0 {
         address::open(library);

@@ -58,10 +58,12 @@ int main(int argc, char **argv) {
         CASE("status") return 2;
         CASE("exec") execlp("true", "true", (char *)NULL);
         CASE("work") return 0;
+        CASE("alone") return 0;
         _exit(0);
     }
     /* It outlasts the timeouts that the test sets. */
     work_for(strcmp(argv[1], "work") == 0 ? 5000 : 300);
+    CASE("alone") shmem_init();
     puts("passed");
     return 0;
 }

@@ -1,4 +1,5 @@
-/* MPI and OpenSHMEM in one program. The argument says which starts first and which ends first. */
+/* MPI and OpenSHMEM in one program. The argument says which starts first and which ends first.
+ * With `again`, OpenSHMEM has run once before MPI starts. */
 #include <mpi.h>
 
 #include "check.h"
@@ -7,7 +8,8 @@ int main(int argc, char **argv) {
     static long word;
     int rank, size, sum;
     CHECK(argc == 3);
-    int mpi_starts = strcmp(argv[1], "mpi") == 0, mpi_ends = strcmp(argv[2], "mpi") == 0;
+    if (strcmp(argv[1], "again") == 0) shmem_init(), shmem_finalize();
+    int mpi_starts = strcmp(argv[1], "shmem") != 0, mpi_ends = strcmp(argv[2], "mpi") == 0;
     if (mpi_starts) MPI_Init(&argc, &argv);
     begin();
     if (!mpi_starts) MPI_Init(&argc, &argv);

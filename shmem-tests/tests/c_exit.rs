@@ -6,6 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use c_support::*;
+use shmem_tests::launchers::{HYDRA, OPEN_MPI, under};
 use symheap::testing::{Job, Layout, Outcome};
 
 /// Builds `c/NAME.cpp` with the shared library or the static one.
@@ -26,7 +27,10 @@ fn run_streams(program: &Path, layout: Layout, how: &str, status: i32) -> (Outco
     let files = program.with_file_name("file");
     let arguments = [how, &status.to_string(), files.to_str().unwrap()];
     let job = Job::new().layouts([layout]);
-    let outcome = job.program_outcomes(program, arguments).remove(0);
+    with_files_written(program, job.program_outcomes(program, arguments).remove(0))
+}
+
+fn with_files_written(program: &Path, outcome: Outcome) -> (Outcome, usize) {
     let is_written = |pe: &usize| {
         fs::read_to_string(program.with_file_name(format!("file{pe}"))).unwrap() == "written\n"
     };
@@ -46,6 +50,25 @@ fn a_global_exit_flushes_the_streams_of_every_pe() {
                 assert_eq!([written, printed], [outcome.pes; 2], "{how}: {outcome}");
             }
         }
+    }
+}
+
+#[test]
+fn a_global_exit_flushes_the_streams_of_every_pe_under_foreign_launchers() {
+    let program = build_cxx("streams", false);
+    let files = program.with_file_name("file");
+    let [command, files] = [&program, &files].map(|path| path.to_str().unwrap());
+    for (launcher, layout, how, status) in [
+        (HYDRA, Layout::OneHost, "one", "0"),
+        (HYDRA, Layout::Mixed, "one", "7"),
+        (HYDRA, Layout::Fabric, "all", "7"),
+        (OPEN_MPI, Layout::Mixed, "one", "7"),
+    ] {
+        let outcome = under(launcher, 3, [layout], &[command, how, status, files]).remove(0);
+        let (outcome, written) = with_files_written(&program, outcome);
+        assert_eq!(outcome.status.code(), status.parse().ok(), "{outcome}");
+        let printed = outcome.output.matches("printed").count();
+        assert_eq!([written, printed], [3; 2], "{how}: {outcome}");
     }
 }
 
@@ -106,4 +129,42 @@ fn a_pe_past_its_last_finalisation_has_finished_however_it_ends() {
             .layouts([Layout::Mixed])
             .run_program(&program, ["work"]),
     );
+}
+
+#[test]
+fn a_pe_past_its_last_finalisation_has_finished_under_foreign_launchers() {
+    let program = build("endings", &["-pthread"]);
+    for launcher in [HYDRA, OPEN_MPI] {
+        for how in ["exec", "twice"] {
+            let command = [program.to_str().unwrap(), how];
+            let outcomes = under(launcher, 3, [Layout::Mixed], &command);
+            assert!(outcomes[0].status.success(), "{}", outcomes[0]);
+            assert_passed(outcomes);
+        }
+    }
+}
+
+#[test]
+fn initialising_again_after_another_pe_has_gone_ends_the_job_and_says_so() {
+    let program = build("endings", &["-pthread"]);
+    let command = [
+        "env",
+        "SYMHEAP_PEER_TIMEOUT=3",
+        program.to_str().unwrap(),
+        "alone",
+    ];
+    let own = Job::new().pes([2]).run_program_failing(&program, ["alone"]);
+    let died = "has died during the wait for sync in shmem_init";
+    for (outcomes, cause) in [
+        (
+            own,
+            "PE 0 initialized again, but PE 1 had finalized and exited",
+        ),
+        (under(HYDRA, 2, [Layout::OneHost], &command), died),
+        (under(OPEN_MPI, 2, [Layout::OneHost], &command), died),
+        (under(HYDRA, 2, [Layout::Fabric], &command), "PE 1 on host"),
+    ] {
+        shmem_tests::assert_all_mention(&outcomes, &[cause]);
+        assert!(outcomes.iter().all(|outcome| !outcome.status.success()));
+    }
 }

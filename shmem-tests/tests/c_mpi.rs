@@ -22,6 +22,7 @@ fn works_in_every_order(mpi: &str, options: &[&str]) {
     for (order, pes_per_host) in orders
         .iter()
         .flat_map(|order| ["3", "2", "1"].map(|k| (order, k)))
+        .chain([(&["again", "mpi"], "2")])
     {
         let mut command = Command::new("timeout");
         command

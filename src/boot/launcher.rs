@@ -22,6 +22,10 @@ pub(crate) trait Launcher: Send {
     }
     /// Says that this PE ends in good order.
     fn finish(&mut self);
+    /// Whether an [`abort`](Self::abort) is known to give the other PEs a `SIGTERM`, and time for it.
+    fn warns_before_killing(&self) -> bool {
+        false
+    }
     /// Asks for the whole job to end with `status`. The caller then exits with it.
     fn abort(&mut self, status: i32);
 }
@@ -35,7 +39,7 @@ pub(crate) trait Watch {
 }
 
 /// Waits briefly until the launcher has read our output: others' launchers drop it on an abort.
-pub(super) fn let_output_drain() {
+pub(crate) fn let_output_drain() {
     let deadline = Instant::now() + Duration::from_millis(500);
     while fd::unread_in_pipe(fd::stdout()) + fd::unread_in_pipe(fd::stderr()) > 0
         && Instant::now() < deadline

@@ -15,7 +15,7 @@ use crate::error::{Result, error};
 use crate::launch::environment::{check_alone, requested_pes};
 use crate::{launch, sys};
 
-pub(crate) use launcher::{Launcher, Watch};
+pub(crate) use launcher::{Launcher, Watch, let_output_drain};
 
 /// Finds the launcher. With `SYMHEAP_NPES` and none, becomes one and never returns.
 pub(crate) fn connect() -> Result<Box<dyn Launcher>> {

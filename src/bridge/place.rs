@@ -27,6 +27,11 @@ impl Peer {
         self.0.pe().index()
     }
 
+    /// Its process, if it is on this host.
+    pub fn process(&self) -> Option<u32> {
+        self.0.process()
+    }
+
     /// Where `offset` lies in this process, if the PE is on this host.
     pub fn address(&self, offset: usize) -> Option<*mut u8> {
         Some(self.0.address(Offset(offset))?.as_ptr())

@@ -1,5 +1,6 @@
 //! This process's place in its job, and the one way to end the job early.
 
+pub mod exit_notice;
 mod failure;
 mod member;
 mod watch;

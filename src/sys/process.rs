@@ -69,7 +69,7 @@ pub(crate) fn children(id: u32) -> Vec<u32> {
 }
 
 /// Has `exit` call `handler` with the status, before the handlers that were registered earlier.
-pub(crate) fn on_exit(handler: extern "C" fn(c_int, *mut c_void)) {
+pub fn on_exit(handler: extern "C" fn(c_int, *mut c_void)) {
     unsafe extern "C" {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }
@@ -84,7 +84,7 @@ pub(crate) fn exit_now(status: i32) -> ! {
 }
 
 /// Flushes all of C's output streams.
-pub(crate) fn flush_c_streams() {
+pub fn flush_c_streams() {
     // SAFETY: a null stream stands for all open streams.
     unsafe { libc::fflush(std::ptr::null_mut()) };
 }

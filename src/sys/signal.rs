@@ -5,11 +5,14 @@ use std::time::Duration;
 use std::{mem, ptr};
 
 /// It may interrupt anything, so it must neither lock nor allocate.
-pub(crate) type Handler = extern "C" fn(c_int, &libc::siginfo_t, *mut c_void);
+pub type Handler = extern "C" fn(c_int, &libc::siginfo_t, *mut c_void);
 
+/// What a signal does.
 #[derive(Clone, Copy)]
-pub(crate) enum Action {
+pub enum Action {
+    /// What the kernel does by itself.
     Default,
+    /// Nothing.
     Ignore,
     /// System calls that the handler interrupts are restarted where they can be.
     Call(Handler),
@@ -31,7 +34,8 @@ fn swap_action(signal: c_int, action: Option<Action>) -> libc::sighandler_t {
     }
 }
 
-pub(crate) fn set_action(signal: c_int, action: Action) {
+/// Sets what a signal does from now on.
+pub fn set_action(signal: c_int, action: Action) {
     swap_action(signal, Some(action));
 }
 
@@ -40,7 +44,7 @@ pub(crate) fn is_ignored(signal: c_int) -> bool {
 }
 
 /// Installs `handler`, unless the program handles or ignores the signal.
-pub(crate) fn handle_if_default(signal: c_int, handler: Handler) {
+pub fn handle_if_default(signal: c_int, handler: Handler) {
     if swap_action(signal, None) == libc::SIG_DFL {
         set_action(signal, Action::Call(handler));
     }
@@ -57,7 +61,8 @@ pub(crate) fn keeping_errno(body: impl FnOnce()) {
 enum Mask<'a> {
     BlockAll,
     UnblockAll,
-    Unblock(c_int),
+    /// Blocks or unblocks one signal.
+    Set(c_int, bool),
     Restore(&'a libc::sigset_t),
 }
 
@@ -70,9 +75,13 @@ fn swap_mask(change: Mask) -> libc::sigset_t {
         match change {
             Mask::BlockAll => _ = libc::sigfillset(&mut set),
             Mask::UnblockAll => {}
-            Mask::Unblock(signal) => {
+            Mask::Set(signal, is_blocked) => {
                 libc::sigaddset(&mut set, signal);
-                how = libc::SIG_UNBLOCK;
+                how = if is_blocked {
+                    libc::SIG_BLOCK
+                } else {
+                    libc::SIG_UNBLOCK
+                };
             }
             Mask::Restore(saved) => set = *saved,
         }
@@ -91,6 +100,11 @@ pub(crate) fn with_all_blocked<R>(body: impl FnOnce() -> R) -> R {
     }
     let _restore = Restore(swap_mask(Mask::BlockAll));
     body()
+}
+
+/// Keeps a signal from this thread, or lets it through again.
+pub fn set_blocked(signal: c_int, is_blocked: bool) {
+    swap_mask(Mask::Set(signal, is_blocked));
 }
 
 /// Lets this thread take every signal.
@@ -115,7 +129,7 @@ pub(crate) fn set_alarm(period: Duration, handler: Handler) {
     // SAFETY: `timer` outlives the call, and the earlier one is not asked for.
     unsafe { libc::setitimer(libc::ITIMER_REAL, &timer, ptr::null_mut()) };
     set_action(libc::SIGALRM, Action::Call(handler));
-    swap_mask(Mask::Unblock(libc::SIGALRM));
+    set_blocked(libc::SIGALRM, false);
 }
 
 /// A signal's usual name, such as `SIGKILL`.

@@ -202,6 +202,10 @@ impl Launcher for Client {
         let _ = self.connection.call("cmd=finalize", "finalize_ack");
     }
 
+    fn warns_before_killing(&self) -> bool {
+        self.space == OWN_SPACE
+    }
+
     fn abort(&mut self, status: i32) {
         self.connection.abort(status, self.space != OWN_SPACE);
     }

@@ -57,6 +57,7 @@ impl Watchdog {
 
     /// The caller tests its condition between two calls.
     pub fn check(&mut self, transport: &Transport, wait: &Wait, waited: Duration) {
+        job::exit_notice::heed();
         let describe = || aside(wait.describe);
         if transport.stage.has_reached(Stage::Closed) {
             transport.give_way_to_exit();
