@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `allocation` | allocate-and-drop on a sub-team against its barrier, in an empty and in a full heap |
 //! | `messages` | the libfabric messages of the busiest PE, at 2 to 64 hosts |
+//! | `levels` | the messages between hosts for long collectives, at 8 hosts of 8 PEs |
 //!
 //! It starts its own jobs. With `SYMHEAP_NPES` set it runs the parts in that one job instead, and
 //! so it does under another launcher if given `--as-pe`.
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 use symheap::__private::fabric_counts;
 use symheap::prelude::*;
 
-const PARTS: [&str; 2] = ["allocation", "messages"];
+const PARTS: [&str; 3] = ["allocation", "messages", "levels"];
 
 /// Microseconds for one call: the median of several batches, each timed by its slowest member.
 fn time(team: &Team, mut call: impl FnMut()) -> f64 {
@@ -85,6 +86,43 @@ fn messages(world: &World) {
     }
 }
 
+/// Counts the messages of all PEs together.
+fn levels(world: &World) {
+    const CALLS: usize = 2;
+    let count = |call: &mut dyn FnMut()| {
+        // The first call also sets up connections.
+        call();
+        world.barrier();
+        let before = fabric_counts().messages;
+        (0..CALLS).for_each(|_| call());
+        world.barrier();
+        world.reduce(fabric_counts().messages - before, Sum) / CALLS
+    };
+    let closing_barrier = count(&mut || ());
+    let rows = [
+        ("scan", [64, 2048, 8192]),
+        ("gather", [4, 32, 128]),
+        ("scatter", [4, 32, 128]),
+        ("all-to-all", [1, 8, 32]),
+    ];
+    for (name, sizes) in rows {
+        for kib in sizes {
+            let mut mine = vec![1.0f64; kib << 7];
+            let mut all = mine.repeat(if name == "scan" { 0 } else { world.n_pes() });
+            let messages = count(&mut || match name {
+                "scan" => world.scan_in_place(&mut mine, Max),
+                "gather" => world.gather_into(&mine, &mut all, 0),
+                "scatter" => world.scatter_into(&all, &mut mine, 0),
+                _ => world.all_to_all_in_place(&mut all),
+            });
+            if world.my_pe() == 0 {
+                let (place, messages) = (place(world), messages.saturating_sub(closing_barrier));
+                println!("{place}: {name:>10} of {kib:>4} KiB: {messages:>4} messages");
+            }
+        }
+    }
+}
+
 /// A PE does not inherit `SYMHEAP_NPES`, so this tells it not to start jobs in turn.
 const AS_PE: &str = "--as-pe";
 
@@ -98,6 +136,7 @@ fn start_jobs(part: &str) -> Result<(), Box<dyn Error>> {
     // PEs, and how many make a host.
     let jobs: &[[usize; 2]] = match part {
         "messages" => &[2, 4, 8, 16, 32, 64].map(|hosts| [hosts, 1]),
+        "levels" => &[[64, 8]],
         _ => &[[2, 2], [2, 1]],
     };
     for [pes, per_host] in jobs {
@@ -134,7 +173,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     for part in parts {
         match part {
             "allocation" => allocation(&world)?,
-            _ => messages(&world),
+            "messages" => messages(&world),
+            _ => levels(&world),
         }
     }
     Ok(())

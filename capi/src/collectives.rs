@@ -217,11 +217,10 @@ unsafe fn fcollect_bytes(
     let total = for_all(routine, team, len);
     // SAFETY: the crate's conditions; `input` copies what overlaps.
     unsafe {
-        team.core.allgather(
-            routine,
-            &input(routine, source, len, dest, total),
-            output(routine, dest, total),
-        )
+        let is_in_place = source == dest.wrapping_add(team.core.my_pe() * len);
+        let source = (!is_in_place).then(|| input(routine, source, len, dest, total));
+        team.core
+            .allgather(routine, source.as_deref(), output(routine, dest, total))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 use bytemuck::{Pod, Zeroable};
+use symheap::bridge::Foreign;
 use symheap::num_complex::Complex;
 pub use symheap::op::{And, Max, Min, Or, Product, Sum, Xor};
 use symheap::op::{Atomic, Integer, Real, ReduceOp};
@@ -36,10 +37,10 @@ macro_rules! operators {
                 unsafe extern "C" {
                     safe fn $in_c(left: &mut LongDouble, right: &LongDouble);
                 }
-                |mut left, right| {
+                Foreign($operator, |mut left, right| {
                     $in_c(&mut left, &right);
                     left
-                }
+                })
             }
         })?
     )*};

@@ -110,6 +110,9 @@ static void source_and_destination_may_be_one_buffer(int n) {
     REFILL(n);
     shmem_long_fcollect(SHMEM_TEAM_WORLD, x, x, n);
     EACH(i, npes * n) CHECK(x[i] == i % n + 1000 * (i / n));
+    REFILL(npes * n);
+    shmem_long_fcollect(SHMEM_TEAM_WORLD, x, x + me * n, n);
+    EACH(i, npes * n) CHECK(x[i] == i + 1000 * (i / n));
     REFILL(n);
     shmem_long_collect(SHMEM_TEAM_WORLD, x, x, n);
     EACH(i, npes * n) CHECK(x[i] == i % n + 1000 * (i / n));

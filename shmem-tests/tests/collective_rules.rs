@@ -96,6 +96,38 @@ fn a_split_barrier_sends_messages_by_the_logarithm_of_the_hosts() {
 }
 
 #[test]
+fn long_collectives_send_messages_by_the_hosts_and_not_by_their_members() {
+    const CALLS: usize = 8;
+    let job = Job::new().pes([16]).layouts([Layout::Mixed]);
+    job.env("SYMHEAP_PES_PER_HOST", "8").run(|world| {
+        let sent = || symheap::__private::fabric_counts().messages;
+        let count = |call: &mut dyn FnMut()| {
+            // The first call makes the connections.
+            call();
+            world.barrier();
+            let before = sent();
+            (0..CALLS).for_each(|_| call());
+            world.reduce(sent() - before, Sum) / CALLS
+        };
+        // The opening round is 2 messages. Each limit allows an acknowledgement of every message.
+        let (mut part, mut all) = (vec![0u8; 5000], vec![0u8; 16 * 5000]);
+        for team in [&**world, &world.split(0, world.my_pe() % 8).unwrap()] {
+            // One bundle, for 8 parts.
+            let gather = count(&mut || team.gather_into(&part, &mut all, 1));
+            let scatter = count(&mut || team.scatter_into(&all, &mut part, 1));
+            assert!(gather < 2 + 8 && scatter < 2 + 8, "{gather} and {scatter}");
+            // Two bundles, for 128 parts.
+            let all_to_all = count(&mut || team.all_to_all_in_place(&mut all[..16 * 500]));
+            assert!(all_to_all < 2 + 16, "{all_to_all}");
+        }
+        // Doubling crosses twice among the three runs of ranks, and 22 times among all members.
+        let shifted = world.split(0, (world.my_pe() + 4) % 16).unwrap();
+        let scan = count(&mut || shifted.scan_in_place(&mut part, Sum));
+        assert!(scan < 2 + 16, "{scan}");
+    });
+}
+
+#[test]
 fn teams_run_collectives_at_once_from_different_threads() {
     Job::new().pes([5]).run(|world| {
         let me = world.my_pe();

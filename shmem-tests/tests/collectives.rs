@@ -313,6 +313,8 @@ fn data_longer_than_a_segment_or_a_pipeline_arrives_whole() {
         in_any_memory(team, n * 140_001, |room| {
             gathers_and_scatters(team, room, 140_001, 1);
         });
+        // On one host, five such parts are too short for messages, and need two windows' worth.
+        gathers_and_scatters(team, &mut Room(&mut vec![0; 2 * n * 30_001]), 30_001, 1);
         let len = if n == 2 { 270_001 } else { 20_001 };
         in_any_memory(team, 3 * n * len, |room| all_to_alls(team, room, len));
     });
@@ -329,5 +331,9 @@ fn hosts_of_unequal_sizes_and_of_more_than_eight_members_work() {
             gathers_and_scatters(team, room, len, 4);
             all_to_alls(team, room, len);
         }
+        // The large host's parts need two bundles in a gather, and two pieces in an all-to-all.
+        let (team, room) = (&interleaved(world), &mut Room(&mut vec![0; 26 * 30_000]));
+        gathers_and_scatters(team, room, 30_000, team.team_pe(12).unwrap());
+        all_to_alls(team, room, 3300);
     });
 }

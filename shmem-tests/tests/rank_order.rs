@@ -1,7 +1,7 @@
 //! Closures that do not commute, in every reduction and scan.
 
 use symheap::prelude::*;
-use symheap::testing::Job;
+use symheap::testing::{Job, Layout};
 
 /// The ranks `first..end`, and the element's index. Only neighbouring runs join.
 type Run = [u16; 4];
@@ -71,6 +71,17 @@ fn closures_are_applied_in_rank_order_in_the_round_by_doubling_and_pairwise() {
 #[test]
 fn closures_are_applied_in_rank_order_along_a_chain_and_across_segments() {
     Job::new().run(|world| teams(world).iter().for_each(|team| check(team, 140_000)));
+}
+
+#[test]
+fn closures_are_applied_in_rank_order_where_a_host_has_several_runs_of_ranks() {
+    Job::new().pes([6]).layouts([Layout::Mixed]).run(|world| {
+        // The hosts of the ranks are 0, 1, 1, 2, 2 and 0.
+        let team = world.split(0, (world.my_pe() + 5) % 6).unwrap();
+        // By doubling among the runs, and along a chain of them.
+        check(&team, 1100);
+        check(&team, 70_000);
+    });
 }
 
 #[test]

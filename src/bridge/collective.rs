@@ -3,9 +3,25 @@
 use bytemuck::Pod;
 
 use super::Team;
+use crate::op::sealed::Combine;
 use crate::op::{ReduceOp, kernel};
 use crate::team::Origin::Routine;
 use crate::team::{Buffers, Parts, Scan, Spread};
+
+/// The built-in operator `O` for a type that Rust lacks, as computed by a function. Unlike a closure,
+/// it may combine the members' values in any order.
+pub struct Foreign<O, F>(pub O, pub F);
+
+impl<T, O: ReduceOp<f64>, F: Fn(T, T) -> T> ReduceOp<T> for Foreign<O, F> {}
+
+impl<T, O: ReduceOp<f64>, F: Fn(T, T) -> T> Combine<T> for Foreign<O, F> {
+    const CODE: u32 = O::CODE | 0x40;
+
+    #[inline(always)]
+    fn combine(&self, earlier: T, later: T) -> T {
+        (self.1)(earlier, later)
+    }
+}
 
 /// With no source, the input is in the destination.
 #[inline]
@@ -31,14 +47,13 @@ impl Team {
             .broadcast_bytes(Buffers::in_place(dest), root, Routine(routine));
     }
 
-    /// Joins equally long sources in `dest`, which holds exactly them.
+    /// Joins equally long sources in `dest`, which holds exactly them. With no source, this
+    /// member's part is in place.
     #[inline]
-    pub fn allgather(&self, routine: &'static str, source: &[u8], dest: &mut [u8]) {
-        self.0.allgather_bytes(
-            Buffers::apart(source, dest),
-            &Parts::Equal(source.len()),
-            Routine(routine),
-        );
+    pub fn allgather(&self, routine: &'static str, source: Option<&[u8]>, dest: &mut [u8]) {
+        let parts = Parts::Equal(source.map_or_else(|| dest.len() / self.0.n_pes(), <[u8]>::len));
+        self.0
+            .allgather_bytes(buffers(source, dest), &parts, Routine(routine));
     }
 
     /// Every member's `len`, by rank.

@@ -22,6 +22,7 @@ pub use crate::job::exit_notice;
 pub use crate::sys::process::{flush_c_streams, on_exit};
 pub use crate::sys::signal::{Action, handle_if_default, set_action, set_blocked};
 pub use crate::team::Scan;
+pub use collective::Foreign;
 pub use place::{Lock, Peer, Place, Stream};
 pub use report::{abort, abort_after, bytes, fatal, report, settings};
 pub use rofi::{start_preferring, supports};

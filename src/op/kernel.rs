@@ -12,7 +12,8 @@ pub(crate) trait Kernel {
     fn code(&self) -> u32;
     /// Whether the members' values may be combined in any order.
     fn commutes(&self) -> bool;
-    /// Folds each element of `later` into that of `earlier`. They need not be aligned.
+    /// Folds each element of `later` into that of `earlier`, as far as both reach. They need not be
+    /// aligned.
     fn fold(&self, earlier: &mut [u8], later: &[u8]);
     /// Like [`fold`](Self::fold), but leaves the result in `later`.
     fn fold_into_later(&self, later: &mut [u8], earlier: &[u8]);

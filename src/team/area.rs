@@ -26,7 +26,9 @@ const ENTERED: usize = 1;
 const DOORBELL: usize = 16;
 /// Where the call of each parity was made.
 const ORIGINS: usize = 32;
-const SLOTS: usize = ORIGINS + 2 * size_of::<OriginWords>() / 8;
+/// Where in its pool the owner has the windows of the collective under way.
+const WINDOWS: usize = ORIGINS + 2 * size_of::<OriginWords>() / 8;
+const SLOTS: usize = WINDOWS + 16;
 const WORDS: usize = (SLOTS + slots::WORDS).next_multiple_of(16);
 
 type Area = &'static [AtomicU64];
@@ -135,6 +137,18 @@ impl SyncAreas {
     pub fn origin(&self, neighbour: usize, epoch: u32) -> OriginWords {
         let place = Self::origin_place(self.neighbours[neighbour].0, epoch);
         std::array::from_fn(|word| place[word].load(Relaxed))
+    }
+
+    /// The next post in a slot publishes the offset. It seldom changes, and then neighbours keep
+    /// its line in their caches.
+    pub fn set_windows(&self, Offset(at): Offset) {
+        if self.own.1[WINDOWS].load(Relaxed) != at as u64 {
+            self.own.1[WINDOWS].store(at as u64, Relaxed);
+        }
+    }
+
+    pub fn windows(&self, neighbour: usize) -> Offset {
+        Offset(self.neighbours[neighbour].0[WINDOWS].load(Relaxed) as usize)
     }
 
     /// The members that have not entered `epoch`, or do not say within half a second.

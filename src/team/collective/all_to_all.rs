@@ -1,61 +1,13 @@
-//! All-to-all. Short parts are padded to one length, gathered on each host's leader and exchanged
-//! in [Bruck's pattern](bruck). Long ones are swapped between each pair of members in turn.
+//! All-to-all: the calls, and the opening round. [`transpose`](super::transpose) has the algorithms.
 
-use super::algorithm::{bruck, tree};
-use super::buffers::Scratch;
+use super::algorithm::bruck;
 use super::parts::checksum;
-use super::{Buffers, Parts, SEGMENT, SMALL, check_len, pieces, whole};
+use super::spread::{Exchange, Spread};
+use super::{Buffers, Parts, SMALL, check_len};
 use crate::job;
 use crate::team::round::Collective;
 use crate::team::{Call, CallKind, Origin, Team};
 use bytemuck::Pod;
-use std::ops::Range;
-
-/// Up to this length, a part costs less to forward than to send by itself.
-const SHORT: usize = 256;
-
-/// Where the parts lie in one of the buffers.
-pub(crate) struct Spread<'a> {
-    /// As if the stride were 1.
-    pub parts: &'a Parts,
-    /// The bytes in an element.
-    pub size: usize,
-    /// The distance from one element to the next, in elements; at least 1.
-    pub stride: usize,
-}
-
-impl<'a> Spread<'a> {
-    fn of<T>(parts: &'a Parts, stride: usize) -> Self {
-        Self {
-            parts,
-            size: size_of::<T>(),
-            stride,
-        }
-    }
-
-    /// The places of the elements of `dense`, a range as if the stride were 1.
-    fn elements(&self, dense: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        let run = if self.stride == 1 {
-            dense.len()
-        } else {
-            self.size
-        };
-        (dense.step_by(run.max(1))).map(move |at| at * self.stride..at * self.stride + run)
-    }
-
-    fn pack(&self, buffer: &[u8], dense: Range<usize>, packed: &mut [u8]) {
-        for (index, place) in self.elements(dense).enumerate() {
-            packed[index * place.len()..][..place.len()].copy_from_slice(&buffer[place]);
-        }
-    }
-
-    fn unpack(&self, buffer: &mut [u8], dense: Range<usize>, packed: &[u8]) {
-        for (index, place) in self.elements(dense).enumerate() {
-            let len = place.len();
-            buffer[place].copy_from_slice(&packed[index * len..][..len]);
-        }
-    }
-}
 
 /// All-to-all: part `j` of member `i`'s source becomes part `i` of member `j`'s destination.
 impl Team {
@@ -165,23 +117,23 @@ impl Team {
             Parts::Equal(len) => Call::new(CallKind::AllToAll, origin).with([len, from.size]),
             Parts::Varying(_) => Call::new(CallKind::AllToAllVarying, origin).with([from.size, 0]),
         };
-        let (n, plain) = (self.n_pes(), from.stride == 1 && to.stride == 1);
-        self.collective(call, |collective| {
-            let widest = match *from.parts {
-                Parts::Equal(len) if len.saturating_mul(n * n) <= SMALL => {
-                    return Exchange { buffers, from, to }.in_round(collective, len);
+        let (n, exchange) = (self.n_pes(), Exchange::new(&mut buffers, from, to));
+        self.collective(call, |collective| match *from.parts {
+            Parts::Equal(len) if len.saturating_mul(n * n) <= SMALL => {
+                collective.all_to_all_in_round(&exchange, len);
+            }
+            Parts::Equal(len) => {
+                if !collective.all_to_all_on_host(&exchange, len) {
+                    exchange.by_messages(collective, len, len.saturating_mul(n * n));
                 }
-                Parts::Equal(len) if collective.all_to_all_directly(&mut buffers, len, plain) => {
-                    return;
+            }
+            Parts::Varying(_) => {
+                let Counts { widest, total, .. } = collective.compare_counts(from, to);
+                let is_done = widest == 0
+                    || (self.is_on_one_host() && collective.all_to_all_on_host(&exchange, widest));
+                if !is_done {
+                    exchange.by_messages(collective, widest, total);
                 }
-                Parts::Equal(len) => len,
-                Parts::Varying(_) => collective.compare_counts(from, to),
-            };
-            let exchange = Exchange { buffers, from, to };
-            match widest {
-                0 => {}
-                1..=SHORT if n > 3 && n * widest <= SEGMENT => exchange.padded(collective, widest),
-                _ => exchange.pairwise(collective, widest),
             }
         });
     }
@@ -199,22 +151,46 @@ fn check_reach(buffer: &str, len: usize, count: usize, stride: usize) {
     );
 }
 
+/// What the members' varying parts come to, in bytes.
+#[derive(Clone, Copy, Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Counts {
+    /// Each part adds a checksum at its sender and subtracts one at its receiver.
+    balance: usize,
+    widest: usize,
+    total: usize,
+}
+
 impl Collective<'_> {
-    /// The opening round for varying parts, which returns the longest. Each part adds a checksum at
-    /// its sender and subtracts one at its receiver, so the total is 0 if all agree.
-    fn compare_counts(&mut self, from: &Spread, to: &Spread) -> usize {
+    /// Every member sees the whole matrix of parts, each of `len` bytes.
+    fn all_to_all_in_round(&mut self, exchange: &Exchange, len: usize) {
+        let (n, me, all) = (self.team.n_pes(), self.team.my_pe(), &(0..len));
+        let matrix = &mut [0; SMALL][..n * n * len];
+        (0..n).for_each(|to| exchange.pack(to, all, (&mut matrix[(me * n + to) * len..]).into()));
+        self.share(matrix);
+        (0..n).for_each(|from| exchange.unpack(from, all, matrix[(from * n + me) * len..].into()));
+    }
+
+    /// The opening round for varying parts. It ends the job unless the members agree on them.
+    fn compare_counts(&mut self, from: &Spread, to: &Spread) -> Counts {
         let (n, me) = (self.team.n_pes(), self.team.my_pe());
         let (giving, getting) = (|j| from.parts.of(j).len(), |j| to.parts.of(j).len());
         let balance = (0..n).fold(0usize, |sum, j| {
             sum.wrapping_add(checksum(&[me, j, giving(j)]))
                 .wrapping_sub(checksum(&[j, me, getting(j)]))
         });
-        let mut found = [balance, (0..n).map(giving).max().unwrap_or(0)];
+        let mut found = [Counts {
+            balance,
+            widest: from.parts.longest(),
+            total: from.parts.edge(n),
+        }];
         self.round(&mut found, |ours, theirs| {
-            ours[0] = ours[0].wrapping_add(theirs[0]);
-            ours[1] = ours[1].max(theirs[1]);
+            let (ours, theirs) = (&mut ours[0], theirs[0]);
+            ours.balance = ours.balance.wrapping_add(theirs.balance);
+            ours.widest = ours.widest.max(theirs.widest);
+            ours.total += theirs.total;
         });
-        if found[0] != 0 {
+        if found[0].balance != 0 {
             let mut coming: Vec<_> = (0..n).map(giving).collect();
             self.in_team(|team| bruck::all_to_all(team, bytemuck::cast_slice_mut(&mut coming)));
             if let Some(j) = (0..n).find(|&j| coming[j] != getting(j)) {
@@ -226,108 +202,6 @@ impl Collective<'_> {
             }
             self.disagree_about("the counts");
         }
-        found[1]
-    }
-}
-
-struct Exchange<'a> {
-    buffers: Buffers<'a>,
-    from: &'a Spread<'a>,
-    to: &'a Spread<'a>,
-}
-
-impl Exchange<'_> {
-    fn pack(&self, rank: usize, slot: &mut [u8]) {
-        (self.from).pack(self.buffers.input(), self.from.parts.of(rank), slot);
-    }
-
-    fn unpack(&mut self, rank: usize, slot: &[u8]) {
-        (self.to).unpack(self.buffers.destination, self.to.parts.of(rank), slot);
-    }
-
-    /// Every member sees the whole matrix of parts.
-    fn in_round(mut self, collective: &mut Collective, len: usize) {
-        let (n, me) = (collective.team.n_pes(), collective.team.my_pe());
-        let matrix = &mut [0; SMALL][..n * n * len];
-        (0..n).for_each(|rank| self.pack(rank, &mut matrix[(me * n + rank) * len..]));
-        collective.share(matrix);
-        (0..n).for_each(|rank| self.unpack(rank, &matrix[(rank * n + me) * len..]));
-    }
-
-    /// Each part gets a slot of `len` bytes.
-    fn padded(mut self, collective: &Collective, len: usize) {
-        let (n, hosts) = (collective.team.n_pes(), &collective.team.0.hosts.ranks);
-        // On two levels, every host gets as many slots as the largest needs.
-        let seats = hosts.iter().map(Vec::len).max().unwrap_or(1);
-        let row = hosts.len() * seats * len;
-        if hosts.len() == 1 || seats == 1 || seats * row > SEGMENT {
-            let mut slots = Scratch::new(n * len);
-            (0..n).for_each(|rank| self.pack(rank, &mut slots[rank * len..]));
-            collective.in_team(|team| bruck::all_to_all(team, &mut slots));
-            return (0..n).for_each(|rank| self.unpack(rank, &slots[rank * len..]));
-        }
-        collective.in_levels(0, |levels| {
-            let slots = || {
-                hosts.iter().enumerate().flat_map(|(host, ranks)| {
-                    let first = levels.host.me * row + host * seats * len;
-                    ranks.iter().copied().zip((first..).step_by(len))
-                })
-            };
-            let mut rows = Scratch::new(seats * row);
-            slots().for_each(|(rank, at)| self.pack(rank, &mut rows[at..]));
-            tree::gather(levels.host, &mut rows, &|seat| seat * row, levels.head);
-            if let Some(heads) = levels.heads {
-                // A host's block is indexed by the sender's seat, then by the receiver's.
-                let mut blocks = Scratch::new(rows.len());
-                let in_rows = |host, here, there| here * row + (host * seats + there) * len;
-                let cells = || {
-                    (0..heads.len() * seats * seats)
-                        .map(|cell| (cell / seats / seats, cell / seats % seats, cell % seats))
-                };
-                for (slot, (host, sender, receiver)) in blocks.chunks_mut(len).zip(cells()) {
-                    slot.copy_from_slice(&rows[in_rows(host, sender, receiver)..][..len]);
-                }
-                bruck::all_to_all(heads, &mut blocks);
-                for (slot, (host, sender, receiver)) in blocks.chunks(len).zip(cells()) {
-                    rows[in_rows(host, receiver, sender)..][..len].copy_from_slice(slot);
-                }
-            }
-            tree::scatter(levels.host, &mut rows, &|seat| seat * row, levels.head);
-            slots().for_each(|(rank, at)| self.unpack(rank, &rows[at..]));
-        });
-    }
-
-    /// In step `s`, the members whose ranks add up to `s` swap parts, which also works in place.
-    fn pairwise(self, collective: &Collective, widest: usize) {
-        let Self { buffers, from, to } = self;
-        let (n, me) = (collective.team.n_pes(), collective.team.my_pe());
-        let step = whole(SEGMENT, from.size).min(widest);
-        let dense = buffers.source.filter(|_| from.stride == 1);
-        let mut packed = Scratch::new(if dense.is_some() { 0 } else { step });
-        let mut arrived = Scratch::new(if to.stride == 1 { 0 } else { step });
-        collective.in_team(|team| {
-            for partner in (0..n).map(|sum| (sum + n - me) % n) {
-                let (giving, getting) = (from.parts.of(partner), to.parts.of(partner));
-                for piece in pieces(giving.len().max(getting.len()), step) {
-                    let [giving, getting] = [&giving, &getting].map(|part| {
-                        part.end.min(part.start + piece.start)..part.end.min(part.start + piece.end)
-                    });
-                    let out = if let Some(source) = dense {
-                        &source[giving]
-                    } else {
-                        from.pack(buffers.input(), giving.clone(), &mut packed);
-                        &packed[..giving.len()]
-                    };
-                    if partner == me {
-                        to.unpack(buffers.destination, getting, out);
-                    } else if to.stride == 1 {
-                        team.swap(partner, out, partner, &mut buffers.destination[getting]);
-                    } else {
-                        team.swap(partner, out, partner, &mut arrived[..getting.len()]);
-                        to.unpack(buffers.destination, getting, &arrived);
-                    }
-                }
-            }
-        });
+        found[0]
     }
 }

@@ -6,6 +6,7 @@ use super::algorithm::{bruck, pipeline, tree};
 use super::buffers::Scratch;
 use super::levels::Staging;
 use super::{Buffers, Parts, SEGMENT, SMALL, check_len};
+use crate::heap::Region;
 use crate::team::round::Collective;
 use crate::team::{CallKind, Origin, Team};
 use bytemuck::Pod;
@@ -90,13 +91,11 @@ impl Team {
                 }
                 return collective.share(all);
             }
-            match *parts {
-                Parts::Equal(len) if collective.allgather_directly(&mut buffers, len) => return,
-                Parts::Equal(_) => {}
-                Parts::Varying(_) => collective.sync(),
+            if collective.gather_on_host(&mut buffers, parts, None) {
+                return;
             }
             if let Some(source) = buffers.source {
-                buffers.destination[mine].copy_from_slice(source);
+                Region::from(&mut buffers.destination[mine]).copy_from(source);
             }
             collective.allgather_by_messages(buffers.destination, parts);
         });

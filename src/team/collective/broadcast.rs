@@ -45,7 +45,7 @@ impl Team {
                 if !buffers.destination.is_empty() {
                     buffers.destination.copy_from_slice(bytes);
                 }
-            } else if !collective.broadcast_directly(&mut buffers, root) {
+            } else if !collective.broadcast_on_host(&mut buffers, root) {
                 collective.in_levels(root, |levels| {
                     if let Some(heads) = levels.heads {
                         pipeline::broadcast(heads, &mut buffers, levels.root);

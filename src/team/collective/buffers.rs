@@ -1,6 +1,6 @@
 //! The memory that a collective works on: the caller's, and its own.
 
-use crate::heap::Block;
+use crate::heap::{Block, Region, Source};
 use crate::transport;
 use bytemuck::Pod;
 use std::ops::{Deref, DerefMut, Range};
@@ -35,6 +35,13 @@ impl<'a> Buffers<'a> {
         self.source.unwrap_or(self.destination)
     }
 
+    /// The input and the output.
+    #[inline]
+    pub(super) fn regions(&mut self) -> (Source<'_>, Region<'_>) {
+        let output = Region::from(&mut *self.destination);
+        (self.source.map_or(output.source(), Source::from), output)
+    }
+
     /// The same range of both.
     pub(super) fn part(&mut self, range: Range<usize>) -> Buffers<'_> {
         Buffers {
@@ -47,7 +54,7 @@ impl<'a> Buffers<'a> {
     #[inline]
     pub(super) fn settle(&mut self) {
         if let Some(source) = self.source.take() {
-            self.destination.copy_from_slice(source);
+            Region::from(&mut *self.destination).copy_from(source);
         }
     }
 }

@@ -1,14 +1,16 @@
 //! Gather and scatter. Short parts are [staged](Staging), and move along a [tree] within each host
-//! and one among the hosts. Long ones go straight between the root and each member.
+//! and one among the hosts. Longer ones go between the root and each host in [bundles](Bundles).
 
 use super::algorithm::tree;
 use super::buffers::Scratch;
+use super::bundles::Bundles;
 use super::levels::Staging;
-use super::{Parts, SEGMENT, SMALL, check_len};
+use super::{Buffers, Parts, SEGMENT, SMALL, check_len};
+use crate::heap::Region;
 use crate::team::{CallKind, Origin, Team};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-/// From this average length on, a part costs more to copy again than to send by itself.
+/// From this average length on, a part costs more to forward along a tree than the messages saved.
 const LONG: usize = 4 << 10;
 
 /// Gather and scatter. Unless it is in place, the slice that holds all members' parts counts only on
@@ -155,8 +157,15 @@ impl Team {
         let call = parts.call([CallKind::Gather, CallKind::GatherVarying], root, origin);
         let (me, total) = (self.my_pe(), parts.edge(self.n_pes()));
         self.collective(call, |collective| {
+            let mut buffers = Buffers {
+                source: Some(source).filter(|source| me != root || !source.is_empty()),
+                destination,
+            };
+            if total > SMALL && collective.gather_on_host(&mut buffers, parts, Some(root)) {
+                return;
+            }
             let own = if me == root {
-                destination[parts.of(me)][..source.len()].copy_from_slice(source);
+                Region::from(&mut destination[parts.of(me)][..source.len()]).copy_from(source);
                 &destination[parts.of(me)]
             } else {
                 source
@@ -170,17 +179,9 @@ impl Team {
                 }
                 return;
             }
-            collective.sync();
             if !self.has_short_parts(total) {
-                return collective.in_team(|team| {
-                    if me != root {
-                        return team.send(root, source);
-                    }
-
-                    for rank in (0..team.len()).filter(|&rank| rank != me) {
-                        team.receive(rank, &mut destination[parts.of(rank)]);
-                    }
-                });
+                let bundles = Bundles::new(self, parts, root);
+                return collective.in_team(|team| bundles.gather(team, source, destination.into()));
             }
             let (staging, staged) = (Staging::new(self, parts), &mut Scratch::new(total));
             staged[staging.mine()].copy_from_slice(own);
@@ -216,17 +217,17 @@ impl Team {
                 collective.share(all);
                 return destination.copy_from_slice(&all[parts.of(me)][..destination.len()]);
             }
-            collective.sync();
+            if collective.scatter_on_host(source, destination, parts, root) {
+                return;
+            }
             if !self.has_short_parts(total) {
-                return collective.in_team(|team| {
-                    if me != root {
-                        return team.receive(root, destination);
-                    }
-                    for rank in (0..team.len()).filter(|&rank| rank != me) {
-                        team.send(rank, &source[parts.of(rank)]);
-                    }
-                    destination.copy_from_slice(&source[parts.of(me)][..destination.len()]);
-                });
+                let bundles = Bundles::new(self, parts, root);
+                collective.in_team(|team| bundles.scatter(team, source.into(), destination));
+                if me == root {
+                    let own = &source[parts.of(me)][..destination.len()];
+                    Region::from(destination).copy_from(own);
+                }
+                return;
             }
             let (staging, staged) = (Staging::new(self, parts), &mut Scratch::new(total));
             if me == root {

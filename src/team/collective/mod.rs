@@ -1,7 +1,7 @@
 //! The collectives. Each starts with a [round](super::round), which also carries the data if it fits.
 //!
-//! Longer data moves by [plain copies](direct) if the team is on one host and the buffers are
-//! symmetric, and otherwise by the message [algorithms](algorithm), on two [levels].
+//! Longer data moves by [plain copies](host) if the team is on one host, and otherwise by the message
+//! [algorithms](algorithm), on two [levels].
 //!
 //! A public call checks its arguments and hands bytes to a form named `…_bytes`, which is not
 //! generic and takes the call's origin.
@@ -12,24 +12,27 @@ mod allgather;
 mod barrier;
 mod broadcast;
 mod buffers;
-mod direct;
+mod bundles;
 mod gather;
+mod host;
 mod levels;
 mod parts;
 mod reduce;
 mod scan;
+mod spread;
+mod transpose;
 
 pub use algorithm::Scan;
-#[cfg(feature = "bridge")]
-pub(crate) use all_to_all::Spread;
 pub(crate) use buffers::Buffers;
 pub(crate) use parts::Parts;
+#[cfg(feature = "bridge")]
+pub(crate) use spread::Spread;
 
 use super::round::Collective;
 use super::slots::PAYLOAD;
 use crate::op::Kernel;
 use bytemuck::{cast_slice, cast_slice_mut};
-use std::ops::BitOrAssign;
+use std::ops::{BitOrAssign, Range};
 
 /// The most bytes that a round carries.
 const SMALL: usize = 8 * PAYLOAD;
@@ -42,10 +45,15 @@ fn whole(limit: usize, size: usize) -> usize {
 }
 
 /// Consecutive ranges of at most `step` that cover `0..len`.
-fn pieces(len: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+fn pieces(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
     (0..len)
         .step_by(step)
         .map(move |start| start..len.min(start + step))
+}
+
+/// Where `part` has the bytes of `piece`, which counts from the part's start and may pass its end.
+fn within(part: Range<usize>, piece: &Range<usize>) -> Range<usize> {
+    part.end.min(part.start + piece.start)..part.end.min(part.start + piece.end)
 }
 
 impl Collective<'_> {

@@ -35,6 +35,13 @@ impl Parts {
         self.edge(rank)..self.edge(rank + 1)
     }
 
+    pub(super) fn longest(&self) -> usize {
+        match self {
+            Self::Equal(len) => *len,
+            Self::Varying(edges) => (edges.windows(2)).fold(0, |len, e| len.max(e[1] - e[0])),
+        }
+    }
+
     /// A call that differs between members if their parts do. `kinds` are those for equal and for
     /// varying parts.
     #[inline]

@@ -7,6 +7,7 @@
 
 use super::algorithm::{bruck, doubling, pairwise, pipeline, tree};
 use super::buffers::Scratch;
+use super::host::Fold;
 use super::levels::Levels;
 use super::{Buffers, SEGMENT, SMALL, check_len, pieces, whole};
 use crate::op::{Kernel, ReduceOp, kernel};
@@ -16,7 +17,9 @@ use crate::team::{Call, CallKind, Origin, Team};
 use bytemuck::Pod;
 
 /// Up to this length, half as many steps are worth more than fewer bytes.
-const DOUBLING: usize = 8 << 10;
+const DOUBLING: usize = 16 << 10;
+/// The same for two members, which send as many bytes either way, and only combine twice as many.
+const DOUBLING_OF_TWO: usize = 48 << 10;
 /// The shortest block that is worth a step of the pairwise exchange.
 const PAIRWISE: usize = 4 << 10;
 
@@ -105,7 +108,7 @@ impl Team {
             if len <= SMALL && self.reduces_by_host(kernel, len) {
                 buffers.settle();
                 collective.fold(buffers.destination, kernel);
-            } else if !collective.reduce_directly(&mut buffers, kernel) {
+            } else if !collective.fold_on_host(&mut buffers, Fold::ToAll, kernel) {
                 let step = whole(SEGMENT, kernel.size()).min(len);
                 let mut reducer = Reducer::new(kernel, step);
                 collective.in_reduction_levels(kernel, 0, |levels| {
@@ -140,7 +143,9 @@ impl Team {
                 copy.copy_from_slice(values);
                 return collective.fold(if is_root { values } else { copy }, kernel);
             }
-            collective.sync();
+            if collective.fold_on_host(&mut Buffers::in_place(values), Fold::ToRoot(root), kernel) {
+                return;
+            }
             let step = whole(SEGMENT, kernel.size()).min(len);
             let mut reducer = Reducer::new(kernel, step);
             let mut partial = Scratch::new(if is_root { 0 } else { step });
@@ -219,14 +224,15 @@ impl<'a> Reducer<'a> {
         edge
     }
 
-    /// Whether `len` bytes are too few for the pairwise exchange's step with each member.
-    fn is_short_for_pairs(&self, group: Group, len: usize) -> bool {
-        !self.kernel.commutes() && group.len() > 2 && len < PAIRWISE * group.len()
+    /// Whether `len` bytes are too few to be worth the steps of a reduce-scatter.
+    fn is_short(&self, group: Group, len: usize) -> bool {
+        let pairwise = !self.kernel.commutes() && group.len() > 2;
+        len <= DOUBLING || (pairwise && len < PAIRWISE * group.len())
     }
 
     fn for_all(&mut self, group: Group, mut buffers: Buffers) {
         let len = buffers.destination.len();
-        if len <= DOUBLING || self.is_short_for_pairs(group, len) {
+        if self.is_short(group, len) || (group.len() == 2 && len <= DOUBLING_OF_TWO) {
             buffers.settle();
             let scratch = &mut self.scratch[..len];
             doubling::all_reduce(group, buffers.destination, scratch, self.kernel);
@@ -237,7 +243,7 @@ impl<'a> Reducer<'a> {
     }
 
     fn for_root(&mut self, group: Group, mut buffers: Buffers, root: usize) {
-        if self.is_short_for_pairs(group, buffers.destination.len()) {
+        if self.is_short(group, buffers.destination.len()) {
             return self.for_all(group, buffers);
         }
         let edge = self.scatter(group, buffers.part(0..buffers.destination.len()));

@@ -1,14 +1,20 @@
-//! Scans. Long data flows along a [chain](pipeline::scan) of all members. Short data is scanned by
-//! [doubling], within each host and then among the hosts if their ranks are consecutive.
+//! Scans. Between hosts, very long data flows along a [chain](pipeline::scan) of all members, which
+//! leaves each host once. Other data is scanned on two levels: within each *run*, a longest range of
+//! consecutive ranks on one host, and then among the runs' last members.
 
 use super::algorithm::{Scan, doubling, pipeline};
 use super::buffers::Scratch;
+use super::host::Fold;
 use super::{Buffers, SEGMENT, SMALL, check_len, pieces, whole};
+use crate::job::Pe;
 use crate::op::{Kernel, ReduceOp, kernel};
 use crate::team::group::Group;
-use crate::team::round::Collective;
 use crate::team::{Call, CallKind, Origin, Team};
 use bytemuck::Pod;
+use std::ops::Range;
+
+/// What is scanned on two levels at a time. That takes up to four buffers of this length.
+const STEP: usize = SEGMENT / 4;
 
 /// Scans: [reductions](Self::reduce) over the members up to this one.
 impl Team {
@@ -84,66 +90,101 @@ impl Team {
                 }
                 return values.for_each(|value| kernel.fold(buffers.destination, value));
             }
-            collective.sync();
-            if pipeline::suits_chain(n, len) {
-                return collective.in_team(|all| pipeline::scan(all, buffers, scan, kernel));
-            }
-            for segment in pieces(len, whole(SEGMENT / 4, kernel.size())) {
-                collective.scan_by_doubling(buffers.part(segment), scan, kernel);
+            if !collective.fold_on_host(&mut buffers, Fold::Scan(scan), kernel) {
+                collective.in_team(|all| Scanner::new(self, all, scan, kernel).run(buffers));
             }
         });
     }
 }
 
-impl Collective<'_> {
-    fn scan_by_doubling(&self, mut buffers: Buffers, scan: Scan, kernel: &dyn Kernel) {
-        buffers.settle();
-        let (data, hosts) = (buffers.destination, &self.team.0.hosts);
-        let [mut before, mut scratch] = [(); 2].map(|()| Scratch::new(data.len()));
-        if self.team.is_on_one_host() || !self.team.is_in_host_order() {
-            self.in_team(|all| doubling::scan(all, data, &mut before, &mut scratch, kernel));
-        } else {
-            self.in_group(&hosts.neighbours, hosts.position, |host| {
-                doubling::scan(host, data, &mut before, &mut scratch, kernel);
-                let Some(earlier) = self.scan_hosts(host, data, &mut scratch, kernel) else {
-                    return;
-                };
-                kernel.fold_into_later(data, &earlier);
-                if host.me == 0 {
-                    before.copy_from_slice(&earlier);
-                } else {
-                    kernel.fold_into_later(&mut before, &earlier);
-                }
-            });
+/// One member's side of a scan by messages.
+struct Scanner<'a> {
+    all: Group<'a>,
+    scan: Scan,
+    kernel: &'a dyn Kernel,
+    /// The ranks of this member's run.
+    run: Range<usize>,
+    /// The last member of each run, and the index of this member's run.
+    lasts: (Vec<Pe>, usize),
+}
+
+impl<'a> Scanner<'a> {
+    fn new(team: &Team, all: Group<'a>, scan: Scan, kernel: &'a dyn Kernel) -> Self {
+        let (n, host) = (all.len(), |rank| team.peer(rank).host());
+        let mut ends: Vec<_> = (1..n)
+            .filter(|&rank| host(rank - 1) != host(rank))
+            .collect();
+        // If no run has a second member, the team is better taken as one.
+        if ends.len() == n - 1 {
+            ends.clear();
         }
-        match (scan, self.team.my_pe()) {
+        ends.push(n);
+        let index = ends.partition_point(|&end| end <= all.me);
+        Self {
+            all,
+            scan,
+            kernel,
+            run: ends[..index].last().map_or(0, |&end| end)..ends[index],
+            lasts: (ends.iter().map(|end| all.pes[end - 1]).collect(), index),
+        }
+    }
+
+    fn run(&self, mut buffers: Buffers) {
+        let (n, runs, len) = (
+            self.all.len(),
+            self.lasts.0.len(),
+            buffers.destination.len(),
+        );
+        if pipeline::suits_chain(n, len) {
+            let step = pipeline::piece(n, len).max(if runs > 1 { STEP } else { 0 });
+            return pipeline::scan(self.all, buffers, self.scan, self.kernel, step);
+        }
+        for segment in pieces(len, whole(STEP, self.kernel.size())) {
+            let mut segment = buffers.part(segment);
+            segment.settle();
+            self.on_two_levels(segment.destination, pipeline::suits_chain(runs, len));
+        }
+    }
+
+    /// `is_chain` says that enough segments follow each other to fill a chain of the runs.
+    fn on_two_levels(&self, data: &mut [u8], is_chain: bool) {
+        let (kernel, len) = (self.kernel, data.len());
+        let run = Group {
+            pes: &self.all.pes[self.run.clone()],
+            me: self.all.me - self.run.start,
+            ..self.all
+        };
+        let mut before = Scratch::new(if self.scan == Scan::Exclusive { len } else { 0 });
+        doubling::scan(run, data, &mut before, &mut Scratch::new(len), kernel);
+        if let Some(earlier) = self.among_runs(run, data, is_chain) {
+            match self.scan {
+                Scan::Inclusive => kernel.fold_into_later(data, &earlier),
+                Scan::Exclusive if run.me == 0 => before = earlier,
+                Scan::Exclusive => kernel.fold_into_later(&mut before, &earlier),
+            }
+        }
+        match (self.scan, self.all.me) {
             (Scan::Inclusive, _) => {}
             (Scan::Exclusive, 0) => data.fill(0),
             (Scan::Exclusive, _) => data.copy_from_slice(&before),
         }
     }
 
-    /// The total of the hosts before this one, if any. A host's own is its last member's `data`.
-    fn scan_hosts(
-        &self,
-        host: Group,
-        data: &[u8],
-        scratch: &mut [u8],
-        kernel: &dyn Kernel,
-    ) -> Option<Scratch> {
-        let (hosts, last) = (&self.team.0.hosts, host.len() - 1);
-        let mut earlier = Scratch::new(data.len());
-        if host.me == last {
-            let last_of = |ranks: &Vec<usize>| self.team.peer(ranks[ranks.len() - 1]).pe();
-            let pes: Vec<_> = hosts.ranks.iter().map(last_of).collect();
-            let mut total = Scratch::new(data.len());
+    /// The total of the runs before this one, if any. A run's own is its last member's `data`.
+    fn among_runs(&self, run: Group, data: &[u8], is_chain: bool) -> Option<Scratch> {
+        let (&(ref pes, me), last, len) = (&self.lasts, run.len() - 1, data.len());
+        let lasts = (pes.len() > 1).then_some(Group { pes, me, ..run })?;
+        let mut earlier = Scratch::new(len);
+        if run.me == last && is_chain {
+            let buffers = Buffers::apart(data, &mut earlier);
+            pipeline::scan(lasts, buffers, Scan::Exclusive, self.kernel, len);
+        } else if run.me == last {
+            let [mut total, mut scratch] = [(); 2].map(|()| Scratch::new(len));
             total.copy_from_slice(data);
-            self.in_group(&pes, hosts.mine, |lasts| {
-                doubling::scan(lasts, &mut total, &mut earlier, scratch, kernel);
-            });
+            doubling::scan(lasts, &mut total, &mut earlier, &mut scratch, self.kernel);
         }
-        (hosts.mine > 0).then(|| {
-            pipeline::broadcast(host, &mut Buffers::in_place(&mut earlier), last);
+        (me > 0).then(|| {
+            pipeline::broadcast(run, &mut Buffers::in_place(&mut earlier), last);
             earlier
         })
     }

@@ -3,13 +3,14 @@
 //! **Cost.** ⌈log₂ n⌉ steps. In `allgather` and `reduce_scatter` a member sends n − 1 blocks, which
 //! is the least possible; in `all_to_all` it sends half of them in each step.
 //!
-//! **Invariant.** SyncAreas stay in their places, so a run that wraps round is two messages.
+//! **Invariant.** Blocks stay in their places, so a run that wraps round is two messages.
 
 use super::Edge;
+use crate::heap::Region;
 use crate::op::Kernel;
 use crate::team::collective::Buffers;
 use crate::team::collective::buffers::Scratch;
-use crate::team::group::Group;
+use crate::team::group::{Group, Swap};
 use std::ops::Range;
 
 fn distances(n: usize) -> impl DoubleEndedIterator<Item = usize> {
@@ -27,15 +28,16 @@ fn run(n: usize, edge: Edge, first: usize, count: usize) -> [Range<usize>; 2] {
 
 /// Each member starts with its own block and ends with all.
 pub fn allgather(group: Group, blocks: &mut [u8], edge: Edge) {
-    let (n, me) = (group.len(), group.me);
+    let (n, me, blocks) = (group.len(), group.me, Region::from(blocks));
     for distance in distances(n) {
         let count = distance.min(n - distance);
         let (known, new) = (run(n, edge, me, count), run(n, edge, me + distance, count));
-        for (known, new) in known.into_iter().zip(new) {
-            let [known, new] =
-                (blocks.get_disjoint_mut([known, new])).expect("the runs have no block in common");
-            group.swap((me + n - distance) % n, known, (me + distance) % n, new);
-        }
+        group.swap_all(known.into_iter().zip(new).map(|(known, new)| Swap {
+            to: (me + n - distance) % n,
+            out: blocks.slice(known).source(),
+            from: (me + distance) % n,
+            into: blocks.slice(new),
+        }));
     }
 }
 
@@ -78,7 +80,7 @@ pub fn reduce_scatter(
     }
 }
 
-/// Block `j` of member `i` becomes block `i` of member `j`. SyncAreas are equal, and not empty.
+/// Block `j` of member `i` becomes block `i` of member `j`. Blocks are equal, and not empty.
 pub fn all_to_all(group: Group, blocks: &mut [u8]) {
     let (n, me) = (group.len(), group.me);
     let len = blocks.len() / n;

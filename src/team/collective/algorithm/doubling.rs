@@ -30,7 +30,7 @@ pub fn all_reduce(group: Group, data: &mut [u8], scratch: &mut [u8], kernel: &dy
 }
 
 /// Hillis and Steele's scan. `data` becomes the inclusive result and, except on member 0, `before`
-/// the exclusive one. The buffers are equally long.
+/// the exclusive one. The buffers are equally long, but `before` is empty if it is not wanted.
 pub fn scan(
     group: Group,
     data: &mut [u8],
@@ -48,7 +48,7 @@ pub fn scan(
         group.swap(me + distance, out, from, scratch);
         kernel.fold_into_later(data, scratch);
         if distance == 1 {
-            before.copy_from_slice(scratch);
+            before.copy_from_slice(&scratch[..before.len()]);
         } else {
             kernel.fold_into_later(before, scratch);
         }

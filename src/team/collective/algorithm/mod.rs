@@ -1,4 +1,4 @@
-//! Algorithms on one [`Group`], of any size `n`. They know nothing of hosts or types.
+//! Algorithms on one [group](crate::team::group), of any size `n`. They know nothing of hosts or types.
 
 pub(in crate::team) mod bruck;
 pub(super) mod doubling;

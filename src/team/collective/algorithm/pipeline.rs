@@ -8,11 +8,18 @@ use crate::team::collective::buffers::Scratch;
 use crate::team::collective::{Buffers, Scan, pieces, whole};
 use crate::team::group::Group;
 
+/// The shortest piece.
 const PIECE: usize = 128 << 10;
 
 /// Whether a chain of `n` is full for long enough to beat a tree.
 pub fn suits_chain(n: usize, len: usize) -> bool {
     n <= 2 || len / PIECE >= n
+}
+
+/// The length of a piece. It grows with the data, for as long as filling a chain of `n` takes a small
+/// part of the time, since each piece costs a rendezvous.
+pub fn piece(n: usize, len: usize) -> usize {
+    PIECE * (len / PIECE / (4 * n)).clamp(1, 4)
 }
 
 /// Sends the root's input to the others' destinations, and leaves the root's alone.
@@ -24,7 +31,11 @@ pub fn broadcast(group: Group, buffers: &mut Buffers, root: usize) {
         buffers.destination.len()
     };
     let fan = if suits_chain(n, len) { 1 } else { 2 };
-    let step = if n <= fan + 1 { len.max(1) } else { PIECE };
+    let step = if n <= fan + 1 {
+        len.max(1)
+    } else {
+        piece(n, len)
+    };
     let (place, member) = ((group.me + n - root) % n, |place| (place + root) % n);
     let children = || (fan * place + 1..n.min(fan * place + 1 + fan)).map(member);
     if is_root {
@@ -45,37 +56,36 @@ pub fn broadcast(group: Group, buffers: &mut Buffers, root: usize) {
     }
 }
 
-/// A scan along a chain. Member 0's exclusive result is zeros.
-pub fn scan(group: Group, mut buffers: Buffers, scan: Scan, kernel: &dyn Kernel) {
+/// A scan along a chain, in pieces of about `step` bytes. Member 0's exclusive result is zeros.
+pub fn scan(group: Group, mut buffers: Buffers, scan: Scan, kernel: &dyn Kernel, step: usize) {
     let (me, len) = (group.me, buffers.destination.len());
-    let step = whole(PIECE, kernel.size()).min(len);
-    let (mut before, mut through) = (Scratch::new(step), Scratch::new(step));
-    // How much of `through` the next member has yet to get.
-    let mut owed = 0;
-    for piece in pieces(len, step) {
-        let mut piece = buffers.part(piece);
-        let len = piece.destination.len();
-        let before = &mut before[..if me > 0 { len } else { 0 }];
-        group.swap(me + 1, &through[..owed], me.wrapping_sub(1), before);
-        owed = if me + 1 < group.len() { len } else { 0 };
-        match scan {
-            Scan::Inclusive => {
-                piece.settle();
-                if me > 0 {
-                    kernel.fold_into_later(piece.destination, before);
-                }
-                through[..owed].copy_from_slice(&piece.destination[..owed]);
-            }
-            Scan::Exclusive => {
-                through[..owed].copy_from_slice(&piece.input()[..owed]);
-                if me > 0 {
-                    kernel.fold_into_later(&mut through[..owed], &before[..owed]);
-                    piece.destination.copy_from_slice(before);
-                } else {
-                    piece.destination.fill(0);
-                }
-            }
+    let (step, has_next) = (whole(step, kernel.size()).min(len), me + 1 < group.len());
+    let mut before = Scratch::new(if me > 0 { step } else { 0 });
+    // The inclusive result of the last piece, where the destination does not get that.
+    let is_apart = scan == Scan::Exclusive && has_next;
+    let mut through = Scratch::new(if is_apart { step } else { 0 });
+    // The piece that the next member has yet to get.
+    let mut owed = 0..0;
+    for range in pieces(len, step).chain(std::iter::once(len..len)) {
+        let before = &mut before[..if me > 0 { range.len() } else { 0 }];
+        let out = match scan {
+            Scan::Inclusive => &buffers.destination[owed],
+            Scan::Exclusive => &through[..owed.len()],
+        };
+        group.swap(me + 1, out, me.wrapping_sub(1), before);
+        owed = if has_next { range.clone() } else { 0..0 };
+        let mut piece = buffers.part(range);
+        if scan == Scan::Inclusive {
+            piece.settle();
+            kernel.fold_into_later(piece.destination, before);
+            continue;
+        }
+        let through = &mut through[..owed.len()];
+        through.copy_from_slice(&piece.input()[..owed.len()]);
+        kernel.fold_into_later(through, before);
+        match me {
+            0 => piece.destination.fill(0),
+            _ => piece.destination.copy_from_slice(before),
         }
     }
-    group.send(me + 1, &through[..owed]);
 }
