@@ -61,6 +61,7 @@ fn a_global_exit_flushes_the_streams_of_every_pe_under_foreign_launchers() {
     for (launcher, layout, how, status) in [
         (HYDRA, Layout::OneHost, "one", "0"),
         (HYDRA, Layout::Mixed, "one", "7"),
+        (HYDRA, Layout::Fabric, "one", "0"),
         (HYDRA, Layout::Fabric, "all", "7"),
         (OPEN_MPI, Layout::Mixed, "one", "7"),
     ] {

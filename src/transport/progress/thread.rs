@@ -8,7 +8,7 @@
 use super::engine::Engine;
 use super::transport::{Activity, Transport};
 use crate::error::{Result, error};
-use crate::job::NoUnwind;
+use crate::job::{self, NoUnwind};
 use crate::sys;
 use crate::transport::base::stage::Stage;
 use std::os::fd::RawFd;
@@ -119,6 +119,7 @@ fn serve(transport: &Transport) {
         expects_neighbour &= nap < LONGEST_NAP;
         may_block = activity == Activity::Nothing && !expects_neighbour;
         if now - checked >= CHECK_PEERS_EVERY {
+            job::exit_notice::heed();
             // Time in which this PE was stopped itself counts against nobody.
             let elapsed = (now - std::mem::replace(&mut checked, now)).min(5 * CHECK_PEERS_EVERY);
             transport.with_engine(|engine| {
