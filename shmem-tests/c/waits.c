@@ -68,27 +68,6 @@ static void the_untyped_waits_take_a_long(void) {
     CHECK(flags[1] == 2);
 }
 
-/* Open MPI's prototypes have `volatile`, and the specification's do not. */
-static void volatile_variables_are_taken_and_the_prototypes_stay_plain(void) {
-    static volatile long flags[2], lock;
-    static volatile uint64_t signal;
-    size_t found[2];
-    shmem_long_p((long *)&flags[1], 5, right);
-    shmem_long_wait_until(&flags[1], SHMEM_CMP_EQ, 5);
-    shmem_wait_until(&flags[1], SHMEM_CMP_EQ, 5);
-    shmem_long_wait(&flags[1], 0), shmem_wait(&flags[1], 0);
-    CHECK(shmem_long_test(flags + 1, SHMEM_CMP_EQ, 5) && !shmem_test(flags, SHMEM_CMP_EQ, 5));
-    CHECK(shmem_long_wait_until_any(flags, 2, NULL, SHMEM_CMP_NE, 0) == 1);
-    CHECK(shmem_test_some(flags, 2, found, NULL, SHMEM_CMP_EQ, 0) == 1 && found[0] == 0);
-    CHECK(shmem_long_test_all(NULL, 0, NULL, SHMEM_CMP_EQ, 0));
-    CHECK(shmem_signal_wait_until(&signal, SHMEM_CMP_EQ, 0) == 0);
-    shmem_set_lock(&lock), shmem_clear_lock(&lock);
-    while (shmem_test_lock(&lock)) {}
-    __typeof__(&shmem_clear_lock) only_one = shmem_clear_lock;
-    void (*plain)(long *) = only_one;
-    plain((long *)&lock);
-}
-
 /* Calls on another array in between must not make a ready element starve. */
 static void repeated_calls_return_every_ready_element(void) {
     static int ready[4], other[4];
@@ -117,7 +96,6 @@ int main(void) {
 #define RUN_OLD(T, N) old_##N();
     OLD_INTEGER_TYPES(ONE_FORM, RUN_OLD)
     the_untyped_waits_take_a_long();
-    volatile_variables_are_taken_and_the_prototypes_stay_plain();
     repeated_calls_return_every_ready_element();
     a_loop_of_tests_lets_a_token_go_round();
     return end();

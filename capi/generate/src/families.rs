@@ -178,7 +178,7 @@ fn signals() -> Vec<Family> {
         family("void shmem_signal_add(uint64_t *sig_addr, uint64_t signal, int pe)", "atomics::add::<u64>").with_context().generic(),
         family("void shmem_signal_set(uint64_t *sig_addr, uint64_t signal, int pe)", "atomics::set::<u64>").with_context().generic(),
         family("uint64_t shmem_signal_fetch(const uint64_t *sig_addr)", "waits::signal_fetch"),
-        family("uint64_t shmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value)", "waits::signal_wait_until").volatile(),
+        family("uint64_t shmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value)", "waits::signal_wait_until"),
     ];
     all.extend(transfer("put", "_signal", rest, SIZES_AND_MEM, "rma::put_signal"));
     all.extend(transfer("put", "_signal_nbi", rest, SIZES_AND_MEM, "rma::put_signal_nbi"));
@@ -264,7 +264,7 @@ fn waits() -> Vec<Family> {
             }
         }
     }
-    all.into_iter().map(Family::volatile).collect()
+    all
 }
 
 #[rustfmt::skip]
@@ -273,9 +273,9 @@ fn ordering() -> Vec<Family> {
         family("void shmem_fence(void)", "ordering::fence").with_context(),
         family("void shmem_quiet(void)", "ordering::quiet").with_context(),
         family("void shmem_pe_quiet(const int *target_pes, size_t npes)", "ordering::pe_quiet").with_context(),
-        family("void shmem_set_lock(long *lock)", "ordering::set_lock").volatile(),
-        family("int shmem_test_lock(long *lock)", "ordering::test_lock").volatile(),
-        family("void shmem_clear_lock(long *lock)", "ordering::clear_lock").volatile(),
+        family("void shmem_set_lock(long *lock)", "ordering::set_lock"),
+        family("int shmem_test_lock(long *lock)", "ordering::test_lock"),
+        family("void shmem_clear_lock(long *lock)", "ordering::clear_lock"),
     ];
     for name in ["clear_cache_inv", "set_cache_inv", "udcflush"] {
         all.push(family(format!("void shmem_{name}(void)"), "ordering::cache").deprecated());

@@ -25,24 +25,7 @@ pub fn write_headers(directory: &Path) -> io::Result<()> {
     let all: Vec<&Family> = chapters.iter().flat_map(|chapter| &chapter.1).collect();
     let generic = || all.iter().filter(|family| family.is_generic);
     let routines: Vec<Routine> = all.iter().flat_map(|family| family.routines()).collect();
-    let volatile = |write: fn(&Family, &Routine) -> String| -> String {
-        // A generic form that has a routine's name takes that one's place.
-        let is_hidden = |routine: &Routine| generic().any(|f| f.generic_name() == routine.name);
-        let mut text = String::new();
-        for family in all.iter().filter(|family| family.takes_volatile) {
-            for routine in family.routines().iter().filter(|r| !is_hidden(r)) {
-                text += &write(family, routine);
-            }
-        }
-        text
-    };
     let fields = [
-        ("@VOLATILE_MACROS@\n", volatile(volatile_macro)),
-        ("@VOLATILE_OVERLOADS@\n", volatile(volatile_overload)),
-        (
-            "@NO_VOLATILE_MACROS@\n",
-            volatile(|_, routine| format!("#undef {}\n", routine.name)),
-        ),
         ("@VERSION@", env!("CARGO_PKG_VERSION").into()),
         ("@ROUTINES@\n", standard("")),
         ("@PROFILED_ROUTINES@\n", standard("p")),
@@ -140,53 +123,9 @@ fn selection(family: &Family) -> String {
             by_type(&plain)
         )
     };
-    let name = family.generic_name();
-    if family.takes_volatile {
-        // The choice has checked the pointer's type.
-        let choice = choice.replace("__VA_ARGS__", "p, 0");
-        return format!("#define {name}(p, ...) {choice}(SYMHEAP_CAST(void, p), __VA_ARGS__)\n");
-    }
-    format!("#define {name}(...) {choice}(__VA_ARGS__)\n")
-}
-
-/// The type that the first argument points to.
-fn pointee(routine: &Routine) -> String {
-    let element = routine.element.map_or("", |element| element.c);
-    let pointer = routine.parameters[0].0.replace("TYPE", element);
-    pointer.trim_end_matches([' ', '*']).into()
-}
-
-/// The C macro that takes `volatile` off the first argument.
-fn volatile_macro(_: &Family, routine: &Routine) -> String {
-    let (name, pointee) = (&routine.name, pointee(routine));
-    let [rest, passed] = match routine.parameters.len() {
-        1 => ["", ""],
-        _ => [", ...", ", __VA_ARGS__"],
-    };
-    format!("#define {name}(p{rest}) {name}(SYMHEAP_PLAIN({pointee}, p){passed})\n")
-}
-
-/// An inline C++ function, which takes a pointer to `volatile` and passes a plain one to `callee`.
-fn forwarder(routine: &Routine, name: &str, pointee: &str, callee: &str) -> String {
-    let mut arguments: Vec<_> = routine.parameters.iter().map(|p| p.1.clone()).collect();
-    arguments[0] = format!("const_cast<{pointee} *>({})", arguments[0]);
-    let mut routine = routine.clone();
-    routine.parameters[0].0 = format!("volatile {pointee} *");
-    let (head, arguments) = (signature(&routine, name), arguments.join(", "));
-    format!("inline {head} {{ return {callee}({arguments}); }}\n")
-}
-
-/// In C++, calls go to a second name for the routine's symbol, which is overloaded. So the first one
-/// keeps a single address, and a program's own definition still replaces the routine.
-fn volatile_overload(family: &Family, routine: &Routine) -> String {
-    let (name, mark) = (&routine.name, mark(family));
-    let second = format!("symheap_{name}");
     format!(
-        "extern \"C\" {mark}SYMHEAP_API {} __asm__(\"{name}\");\n\
-         template <class T> {mark}{}\
-         #define {name}(...) {second}(__VA_ARGS__)\n",
-        signature(routine, &second),
-        forwarder(routine, &second, "T", &second),
+        "#define {}(...) {choice}(__VA_ARGS__)\n",
+        family.generic_name()
     )
 }
 
@@ -197,9 +136,6 @@ fn overloads(family: &Family, all: &[Routine]) -> String {
     let mut text = String::new();
     for routine in distinct(family) {
         let head = signature(&routine, &name);
-        if family.takes_volatile {
-            text += &forwarder(&routine, &name, &pointee(&routine), &routine.name);
-        }
         if namesake.is_some_and(|namesake| signature(namesake, &name) == head) {
             continue;
         }

@@ -15,12 +15,9 @@ pub struct Family {
     /// Whether C11 and C++ choose among the routines by the type of an argument.
     pub is_generic: bool,
     pub is_deprecated: bool,
-    /// Whether the first argument may point to `volatile`, although the prototype does not say so.
-    pub takes_volatile: bool,
 }
 
 /// One exported function.
-#[derive(Clone)]
 pub struct Routine {
     pub name: String,
     /// The C type of the result, with `TYPE` still in it.
@@ -48,7 +45,6 @@ pub fn family(prototype: impl Into<String>, body: impl Into<String>) -> Family {
         contexts: &[Context::None],
         is_generic: false,
         is_deprecated: false,
-        takes_volatile: false,
     }
 }
 
@@ -86,13 +82,6 @@ impl Family {
     pub fn deprecated(self) -> Self {
         Self {
             is_deprecated: true,
-            ..self
-        }
-    }
-
-    pub fn volatile(self) -> Self {
-        Self {
-            takes_volatile: true,
             ..self
         }
     }
