@@ -261,6 +261,8 @@ fn a_split_barrier_does_not_pass_for_another_collective() {
     let (plain, there) = placed!(|world: &World| world.barrier());
     clash(split, plain, &["arrive at", "barrier at", here, there]);
     clash(plain, split, &["arrive at", "barrier at", here, there]);
+    let wide = |world: &World| world.reduce_in_place(&mut [0u8; 16 << 10], Sum);
+    clash(wide, split, &["arrive at", "reduce (bytes 16384)", here]);
 }
 
 #[test]

@@ -68,7 +68,7 @@ impl Group<'_> {
     }
 
     /// Sends and receives at once, to and from the given indices. The message that comes may be
-    /// shorter than its buffer. Neither buffer is empty.
+    /// shorter than its buffer, and is cut off if it is longer. Neither buffer is empty.
     pub fn exchange(&self, send: Option<(usize, &[u8])>, receive: Option<(usize, &mut [u8])>) {
         let ((to, out), (from, into)) = (send.unwrap_or_default(), receive.unwrap_or_default());
         let (out, into) = (out.into(), into.into());
@@ -163,14 +163,20 @@ impl Group<'_> {
         if room > 0
             && let Outcome::Received(header) | Outcome::TooLong(header) =
                 end(swap.from, &requests.received)
-            && (header.len > room || (is_exact && header.len < room))
+            && header.len != room
         {
-            job::fatal(format_args!(
-                "{} sent {} bytes instead of {room} in {}",
-                header.source,
-                header.len,
-                (self.describe)()
-            ));
+            if is_exact {
+                job::fatal(format_args!(
+                    "{} sent {} bytes instead of {room} in {}",
+                    header.source,
+                    header.len,
+                    (self.describe)()
+                ));
+            } else if header.len > room {
+                let mut whole = vec![0; header.len];
+                self.receive(swap.from, &mut whole);
+                swap.into.copy_from(&whole[..room]);
+            }
         }
         if !swap.out.is_empty() {
             end(swap.to, &requests.sent);

@@ -1,15 +1,17 @@
 //! The round that every collective starts with: a small all-reduce that also compares the calls.
 //!
 //! **Cost.** The members of each host combine through their [sync slots](super::slots). With several hosts,
-//! their leaders then double recursively, in log₂ h messages each (two more unless h is a power of
-//! two), and post the result.
+//! their [leaders] then combine, and post the result. Where every member has a host to itself, no
+//! slot limits the payload, and a round may be *wide*.
 //!
 //! **Invariant.** A member returns only when all have entered the same call, and with the same
 //! bits as they. One that finds a different call passes nothing on, and ends the job.
 
 mod arrival;
+mod leaders;
 
 pub use arrival::Arrival;
+pub(super) use leaders::{DoublingStep, Takes, doubling};
 
 use super::call::{self, Call, CallKind, OriginWords};
 use super::group::Group;
@@ -21,16 +23,8 @@ use crate::job::{self, NoUnwind, Pe};
 use crate::transport;
 use crate::transport::tagged::Channel;
 use crate::transport::wait::{self, On, Wait};
-use bytemuck::{Pod, Zeroable};
-
-/// The message from one host's leader to another. Only the used part of the payload is sent.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct LeaderMessage {
-    signature: Signature,
-    origin: OriginWords,
-    payload: [u64; PAYLOAD],
-}
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use leaders::{HEAD, Head};
 
 /// This PE's turn in one collective call.
 pub(crate) struct Collective<'a> {
@@ -87,6 +81,17 @@ impl Team {
         ))
     }
 
+    /// The first member of each host, as a group.
+    fn leaders<'a>(&'a self, describe: &'a dyn Fn() -> String) -> Group<'a> {
+        Group {
+            pes: &self.0.hosts.leaders,
+            me: self.0.hosts.mine,
+            channel: Channel::collective(self.id()),
+            tag: 0,
+            describe,
+        }
+    }
+
     /// A call in progress, and who has not reached it.
     fn awaiting(&self, call: &Call, epoch: u32) -> String {
         match &self.0.areas.absent(&self.0.peers, epoch)[..] {
@@ -115,30 +120,21 @@ impl Collective<'_> {
         mut combine: impl FnMut(&mut [T], &[T]),
     ) {
         assert!(fits::<T>(items.len()));
+        let signature = self.begin_round();
         let (team, call, state) = (self.team, &self.call, &mut *self.state);
-        state.epoch = state.epoch.wrapping_add(1);
         let (epoch, areas) = (state.epoch, &team.0.areas);
-        let signature = call.signature(epoch);
-        areas.enter(&signature);
-        if std::mem::replace(&mut state.shown[epoch as usize % 2], call.origin.identity())
-            != call.origin.identity()
-        {
-            areas.set_origin(epoch, &call.origin.words());
-        }
-
         let len = size_of_val(items);
         let [payload, own, scratch] = state
             .buffers
             .each_mut()
             .map(|buffer| &mut buffer.0[..len.div_ceil(8)]);
-        bytemuck::cast_slice_mut::<_, u8>(payload)[..len]
-            .copy_from_slice(bytemuck::cast_slice(items));
+        cast_slice_mut::<_, u8>(payload)[..len].copy_from_slice(cast_slice(items));
         let combine = |earlier: &mut [u64], later: &[u64]| {
             if len > 0 {
-                let earlier = &mut bytemuck::cast_slice_mut::<_, u8>(earlier)[..len];
+                let earlier = &mut cast_slice_mut::<_, u8>(earlier)[..len];
                 combine(
-                    bytemuck::cast_slice_mut(earlier),
-                    bytemuck::cast_slice(&bytemuck::cast_slice::<_, u8>(later)[..len]),
+                    cast_slice_mut(earlier),
+                    cast_slice(&cast_slice::<_, u8>(later)[..len]),
                 );
             }
         };
@@ -166,8 +162,45 @@ impl Collective<'_> {
         if hosts.leaders.len() > 1 {
             round.across_hosts(&signature, payload, scratch);
         }
-        bytemuck::cast_slice_mut::<_, u8>(items)
-            .copy_from_slice(&bytemuck::cast_slice::<_, u8>(payload)[..len]);
+        cast_slice_mut::<_, u8>(items).copy_from_slice(&cast_slice::<_, u8>(payload)[..len]);
+    }
+
+    /// Like [`round`](Self::round), for any number of bytes, on a team that has one member a host.
+    pub(super) fn wide_round(&mut self, bytes: &mut [u8], combine: &dyn Fn(&mut [u8], &[u8])) {
+        assert!(self.team.0.hosts.neighbours.len() == 1);
+        let (signature, len) = (self.begin_round(), bytes.len());
+        let mut round = Round {
+            team: self.team,
+            call: &self.call,
+            epoch: self.state.epoch,
+            combine: |earlier: &mut [u64], later: &[u64]| {
+                combine(
+                    &mut cast_slice_mut(earlier)[..len],
+                    &cast_slice(later)[..len],
+                );
+            },
+        };
+        let words = HEAD + len.div_ceil(8);
+        let mut room = vec![0; 2 * words];
+        let (message, answer) = room.split_at_mut(words);
+        cast_slice_mut(&mut message[HEAD..])[..len].copy_from_slice(bytes);
+        round.among_leaders(&signature, [message, answer], |round, earlier, later| {
+            round.combine(earlier, later);
+        });
+        bytes.copy_from_slice(&cast_slice(&message[HEAD..])[..len]);
+    }
+
+    /// Takes the next epoch, and shows the neighbours which call this member is in.
+    #[inline(always)]
+    fn begin_round(&mut self) -> Signature {
+        let (call, state, areas) = (&self.call, &mut *self.state, &self.team.0.areas);
+        state.epoch = state.epoch.wrapping_add(1);
+        let (signature, identity) = (call.signature(state.epoch), call.origin.identity());
+        areas.enter(&signature);
+        if std::mem::replace(&mut state.shown[state.epoch as usize % 2], identity) != identity {
+            areas.set_origin(state.epoch, &call.origin.words());
+        }
+        signature
     }
 
     /// Runs `body` with a group of this team's members, in which this PE has index `me`.
@@ -239,57 +272,47 @@ impl<F: FnMut(&mut [u64], &[u64])> Combiner for Round<'_, F> {
 impl<F: FnMut(&mut [u64], &[u64])> Round<'_, F> {
     #[inline(never)]
     fn across_hosts(&mut self, signature: &Signature, payload: &mut [u64], scratch: &mut [u64]) {
-        let (team, call, epoch) = (self.team, self.call, self.epoch);
-        let (hosts, leader) = (&team.0.hosts, team.0.areas.slots[0]);
+        let (hosts, leader) = (&self.team.0.hosts, self.team.0.areas.slots[0]);
         if hosts.position != 0 {
             self.wait(0, || leader.has_posted(RESULT, signature));
             return leader
                 .read(RESULT, signature, payload)
                 .expect("the leader's call was compared already");
         }
-        let describe = || team.awaiting(call, epoch);
-        let group = Group {
-            pes: &hosts.leaders,
-            me: hosts.mine,
-            channel: Channel::collective(team.id()),
-            tag: 0,
-            describe: &describe,
-        };
-        let mut message = LeaderMessage {
-            signature: *signature,
-            origin: team.0.areas.origin(0, epoch),
-            payload: [0; PAYLOAD],
-        };
-        let mut answer = LeaderMessage::zeroed();
-        let len = size_of::<LeaderMessage>() - 8 * (PAYLOAD - payload.len());
-        for DoublingStep {
-            partner,
-            sends,
-            takes,
-        } in doubling(hosts.leaders.len(), hosts.mine)
-        {
-            message.payload[..payload.len()].copy_from_slice(payload);
-            let out = sends.then(|| (partner, &bytemuck::bytes_of(&message)[..len]));
-            group.exchange(
-                out,
-                (takes != Takes::Nothing).then(|| (partner, bytemuck::bytes_of_mut(&mut answer))),
-            );
-            if takes == Takes::Nothing {
-                continue;
-            }
-            if answer.signature != *signature {
-                self.disagree(hosts.leaders[partner], &answer.signature, &answer.origin);
-            }
-            scratch.copy_from_slice(&answer.payload[..payload.len()]);
-            if takes == Takes::Result || partner < hosts.mine {
-                payload.swap_with_slice(scratch);
-            }
-            if takes == Takes::Part {
-                self.combine(payload, scratch);
-            }
-        }
+        let mut room = [[0; HEAD + PAYLOAD]; 2];
+        let [message, answer] = room
+            .each_mut()
+            .map(|room| &mut room[..HEAD + payload.len()]);
+        message[HEAD..].copy_from_slice(payload);
+        // The operator needs its values aligned, as they are in the round's own buffers.
+        self.among_leaders(signature, [message, answer], |round, earlier, later| {
+            payload.copy_from_slice(earlier);
+            scratch.copy_from_slice(later);
+            round.combine(payload, scratch);
+            earlier.copy_from_slice(payload);
+        });
+        payload.copy_from_slice(&message[HEAD..]);
         leader.post(RESULT, signature, payload);
         self.wake_others();
+    }
+
+    fn among_leaders(
+        &mut self,
+        signature: &Signature,
+        room: [&mut [u64]; 2],
+        mut combine: impl FnMut(&mut Self, &mut [u64], &[u64]),
+    ) {
+        let (team, call, epoch) = (self.team, self.call, self.epoch);
+        let head = Head {
+            signature: *signature,
+            origin: team.0.areas.origin(0, epoch),
+        };
+        let describe = || team.awaiting(call, epoch);
+        let combine = |earlier: &mut [u64], later: &[u64]| combine(self, earlier, later);
+        let combined = leaders::all_reduce(team.leaders(&describe), &head, room, combine);
+        if let Err((pe, theirs)) = combined {
+            self.disagree(pe, &theirs.signature, &theirs.origin);
+        }
     }
 
     #[cold]
@@ -318,43 +341,4 @@ impl<F: FnMut(&mut [u64], &[u64])> Round<'_, F> {
             call::describe(theirs, origin),
         ))
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Takes {
-    Nothing,
-    /// What the partner has combined so far. The lower index's goes first.
-    Part,
-    Result,
-}
-
-pub(super) struct DoublingStep {
-    pub partner: usize,
-    pub sends: bool,
-    pub takes: Takes,
-}
-
-/// The steps of member `me` of `n` in recursive doubling. Of the first members, as many as `n`
-/// exceeds a power of two by hand their part to their neighbour and sit out.
-pub(super) fn doubling(n: usize, me: usize) -> impl Iterator<Item = DoublingStep> {
-    let extra = n - (1 << n.ilog2());
-    let (paired, sits_out) = (me < 2 * extra, me < 2 * extra && me % 2 == 1);
-    let seat = if paired { me / 2 } else { me - extra };
-    let occupant = move |seat| if seat < extra { 2 * seat } else { seat + extra };
-    let with_neighbour = move |sends, takes| {
-        paired.then_some(DoublingStep {
-            partner: me ^ 1,
-            sends,
-            takes: if sends { Takes::Nothing } else { takes },
-        })
-    };
-    let doublings = (0..if sits_out { 0 } else { n.ilog2() }).map(move |bit| DoublingStep {
-        partner: occupant(seat ^ 1 << bit),
-        sends: true,
-        takes: Takes::Part,
-    });
-    with_neighbour(sits_out, Takes::Part)
-        .into_iter()
-        .chain(doublings)
-        .chain(with_neighbour(!sits_out, Takes::Result))
 }

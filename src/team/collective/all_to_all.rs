@@ -3,7 +3,7 @@
 use super::algorithm::bruck;
 use super::parts::checksum;
 use super::spread::{Exchange, Spread};
-use super::{Buffers, Parts, SMALL, check_len};
+use super::{Buffers, Parts, check_len, with_zeros};
 use crate::job;
 use crate::team::round::Collective;
 use crate::team::{Call, CallKind, Origin, Team};
@@ -119,7 +119,7 @@ impl Team {
         };
         let (n, exchange) = (self.n_pes(), Exchange::new(&mut buffers, from, to));
         self.collective(call, |collective| match *from.parts {
-            Parts::Equal(len) if len.saturating_mul(n * n) <= SMALL => {
+            Parts::Equal(len) if self.round_carries(len.saturating_mul(n * n)) => {
                 collective.all_to_all_in_round(&exchange, len);
             }
             Parts::Equal(len) => {
@@ -165,10 +165,14 @@ impl Collective<'_> {
     /// Every member sees the whole matrix of parts, each of `len` bytes.
     fn all_to_all_in_round(&mut self, exchange: &Exchange, len: usize) {
         let (n, me, all) = (self.team.n_pes(), self.team.my_pe(), &(0..len));
-        let matrix = &mut [0; SMALL][..n * n * len];
-        (0..n).for_each(|to| exchange.pack(to, all, (&mut matrix[(me * n + to) * len..]).into()));
-        self.share(matrix);
-        (0..n).for_each(|from| exchange.unpack(from, all, matrix[(from * n + me) * len..].into()));
+        with_zeros(n * n * len, |matrix| {
+            (0..n)
+                .for_each(|to| exchange.pack(to, all, (&mut matrix[(me * n + to) * len..]).into()));
+            self.share(matrix);
+            (0..n).for_each(|from| {
+                exchange.unpack(from, all, matrix[(from * n + me) * len..].into())
+            });
+        });
     }
 
     /// The opening round for varying parts. It ends the job unless the members agree on them.

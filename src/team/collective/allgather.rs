@@ -5,7 +5,7 @@
 use super::algorithm::{bruck, pipeline, tree};
 use super::buffers::Scratch;
 use super::levels::Staging;
-use super::{Buffers, Parts, SEGMENT, SMALL, check_len};
+use super::{Buffers, Parts, SEGMENT, check_len};
 use crate::heap::Region;
 use crate::team::round::Collective;
 use crate::team::{CallKind, Origin, Team};
@@ -82,7 +82,7 @@ impl Team {
         let call = parts.call([CallKind::Allgather, CallKind::AllgatherVarying], 0, origin);
         let (total, mine) = (parts.edge(self.n_pes()), parts.of(self.my_pe()));
         self.collective(call, |collective| {
-            if total <= SMALL {
+            if self.round_carries(total) {
                 let all = buffers.destination;
                 all[..mine.start].fill(0);
                 all[mine.end..].fill(0);

@@ -1,7 +1,7 @@
 //! Broadcast: a [pipeline] among the hosts' heads, then one within each host.
 
 use super::algorithm::pipeline;
-use super::{Buffers, SMALL};
+use super::{Buffers, with_zeros};
 use crate::team::{Call, CallKind, Origin, Team};
 use bytemuck::Pod;
 
@@ -36,15 +36,16 @@ impl Team {
         let len = buffers.input().len();
         let call = Call::new(CallKind::Broadcast, origin).with([len, root]);
         self.collective(call, |collective| {
-            if len <= SMALL {
-                let bytes = &mut [0; SMALL][..len];
-                if is_root {
-                    bytes.copy_from_slice(buffers.input());
-                }
-                collective.share(bytes);
-                if !buffers.destination.is_empty() {
-                    buffers.destination.copy_from_slice(bytes);
-                }
+            if self.round_carries(len) {
+                with_zeros(len, |bytes| {
+                    if is_root {
+                        bytes.copy_from_slice(buffers.input());
+                    }
+                    collective.share(bytes);
+                    if !buffers.destination.is_empty() {
+                        buffers.destination.copy_from_slice(bytes);
+                    }
+                });
             } else if !collective.broadcast_on_host(&mut buffers, root) {
                 collective.in_levels(root, |levels| {
                     if let Some(heads) = levels.heads {

@@ -5,7 +5,7 @@ use super::algorithm::tree;
 use super::buffers::Scratch;
 use super::bundles::Bundles;
 use super::levels::Staging;
-use super::{Buffers, Parts, SEGMENT, SMALL, check_len};
+use super::{Buffers, Parts, SEGMENT, check_len, with_zeros};
 use crate::heap::Region;
 use crate::team::{CallKind, Origin, Team};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
@@ -161,30 +161,36 @@ impl Team {
                 source: Some(source).filter(|source| me != root || !source.is_empty()),
                 destination,
             };
-            if total > SMALL && collective.gather_on_host(&mut buffers, parts, Some(root)) {
+            if !self.round_carries(total)
+                && collective.gather_on_host(&mut buffers, parts, Some(root))
+            {
                 return;
             }
-            let own = if me == root {
+            if me == root {
                 Region::from(&mut destination[parts.of(me)][..source.len()]).copy_from(source);
-                &destination[parts.of(me)]
-            } else {
-                source
+            }
+            let own = |destination: &[u8], into: &mut [u8]| {
+                into.copy_from_slice(if me == root {
+                    &destination[parts.of(me)]
+                } else {
+                    source
+                });
             };
-            if total <= SMALL {
-                let all = &mut [0; SMALL][..total];
-                all[parts.of(me)].copy_from_slice(own);
-                collective.share(all);
-                if me == root {
-                    destination.copy_from_slice(all);
-                }
-                return;
+            if self.round_carries(total) {
+                return with_zeros(total, |all| {
+                    own(destination, &mut all[parts.of(me)]);
+                    collective.share(all);
+                    if me == root {
+                        destination.copy_from_slice(all);
+                    }
+                });
             }
             if !self.has_short_parts(total) {
                 let bundles = Bundles::new(self, parts, root);
                 return collective.in_team(|team| bundles.gather(team, source, destination.into()));
             }
             let (staging, staged) = (Staging::new(self, parts), &mut Scratch::new(total));
-            staged[staging.mine()].copy_from_slice(own);
+            own(destination, &mut staged[staging.mine()]);
             collective.in_levels(root, |levels| {
                 tree::gather(levels.host, staged, &staging.neighbour_edge(), levels.head);
                 if let Some(heads) = levels.heads {
@@ -209,13 +215,14 @@ impl Team {
         let call = parts.call([CallKind::Scatter, CallKind::ScatterVarying], root, origin);
         let (me, total) = (self.my_pe(), parts.edge(self.n_pes()));
         self.collective(call, |collective| {
-            if total <= SMALL {
-                let all = &mut [0; SMALL][..total];
-                if me == root {
-                    all.copy_from_slice(source);
-                }
-                collective.share(all);
-                return destination.copy_from_slice(&all[parts.of(me)][..destination.len()]);
+            if self.round_carries(total) {
+                return with_zeros(total, |all| {
+                    if me == root {
+                        all.copy_from_slice(source);
+                    }
+                    collective.share(all);
+                    destination.copy_from_slice(&all[parts.of(me)][..destination.len()]);
+                });
             }
             if collective.scatter_on_host(source, destination, parts, root) {
                 return;

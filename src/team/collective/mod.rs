@@ -36,6 +36,9 @@ use std::ops::{BitOrAssign, Range};
 
 /// The most bytes that a round carries.
 const SMALL: usize = 8 * PAYLOAD;
+/// The same for a wide round. Beyond it, sending all the data in each step costs more than the steps
+/// that are saved.
+const WIDE: usize = 16 << 10;
 /// Longer data is worked on in segments, which bounds the scratch memory.
 const SEGMENT: usize = 1 << 20;
 
@@ -64,8 +67,10 @@ impl Collective<'_> {
         }
         if bytes.len() <= size_of::<Line>() {
             in_line(bytes, |line| self.round(line, merge));
-        } else {
+        } else if bytes.len() <= SMALL {
             self.round(bytes, merge);
+        } else {
+            self.wide_round(bytes, &merge);
         }
     }
 
@@ -78,10 +83,22 @@ impl Collective<'_> {
                     kernel.fold(&mut cast_slice_mut(ours)[..len], &cast_slice(theirs)[..len]);
                 });
             });
-        } else {
+        } else if len <= SMALL {
             self.round(bytes, |ours, theirs| kernel.fold(ours, theirs));
+        } else {
+            self.wide_round(bytes, &|ours, theirs| kernel.fold(ours, theirs));
         }
     }
+}
+
+/// Runs `body` on zeros for a round to carry.
+#[inline(always)]
+fn with_zeros(len: usize, body: impl FnOnce(&mut [u8])) {
+    let (mut short, mut long) = ([0; SMALL], Vec::new());
+    body(short.get_mut(..len).unwrap_or_else(|| {
+        long.resize(len, 0);
+        &mut long
+    }));
 }
 
 /// What shares a cache line with a round's head. It costs no more to send than any part of it, and
@@ -106,6 +123,13 @@ fn check_len(buffer: &str, found: usize, needed: usize) {
 }
 
 impl super::Team {
+    /// Whether this many bytes travel in a round.
+    #[inline(always)]
+    fn round_carries(&self, len: usize) -> bool {
+        let hosts = || self.0.hosts.leaders.len();
+        len <= SMALL || (len <= WIDE && hosts() == self.n_pes() && hosts() > 1)
+    }
+
     #[inline]
     #[track_caller]
     pub(crate) fn check_root(&self, root: usize) {

@@ -9,7 +9,7 @@ use super::algorithm::{bruck, doubling, pairwise, pipeline, tree};
 use super::buffers::Scratch;
 use super::host::Fold;
 use super::levels::Levels;
-use super::{Buffers, SEGMENT, SMALL, check_len, pieces, whole};
+use super::{Buffers, SEGMENT, check_len, pieces, whole, with_zeros};
 use crate::op::{Kernel, ReduceOp, kernel};
 use crate::team::group::Group;
 use crate::team::round::{Collective, fits};
@@ -19,7 +19,7 @@ use bytemuck::Pod;
 /// Up to this length, half as many steps are worth more than fewer bytes.
 const DOUBLING: usize = 16 << 10;
 /// The same for two members, which send as many bytes either way, and only combine twice as many.
-const DOUBLING_OF_TWO: usize = 48 << 10;
+const DOUBLING_OF_TWO: usize = 64 << 10;
 /// The shortest block that is worth a step of the pairwise exchange.
 const PAIRWISE: usize = 4 << 10;
 
@@ -105,7 +105,7 @@ impl Team {
         check_len("source", buffers.input().len(), len);
         let call = call(len, kernel.size(), kernel.code(), origin);
         self.collective(call, |collective| {
-            if len <= SMALL && self.reduces_by_host(kernel, len) {
+            if self.round_carries(len) && self.reduces_by_host(kernel, len) {
                 buffers.settle();
                 collective.fold(buffers.destination, kernel);
             } else if !collective.fold_on_host(&mut buffers, Fold::ToAll, kernel) {
@@ -138,10 +138,11 @@ impl Team {
             .with([len, root])
             .detail(kernel.code());
         self.collective(call, |collective| {
-            if len <= SMALL && self.reduces_by_host(kernel, len) {
-                let copy = &mut [0; SMALL][..len];
-                copy.copy_from_slice(values);
-                return collective.fold(if is_root { values } else { copy }, kernel);
+            if self.round_carries(len) && self.reduces_by_host(kernel, len) {
+                return with_zeros(len, |copy| {
+                    copy.copy_from_slice(values);
+                    collective.fold(if is_root { values } else { copy }, kernel);
+                });
             }
             if collective.fold_on_host(&mut Buffers::in_place(values), Fold::ToRoot(root), kernel) {
                 return;

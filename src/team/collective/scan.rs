@@ -5,7 +5,7 @@
 use super::algorithm::{Scan, doubling, pipeline};
 use super::buffers::Scratch;
 use super::host::Fold;
-use super::{Buffers, SEGMENT, SMALL, check_len, pieces, whole};
+use super::{Buffers, SEGMENT, check_len, pieces, whole, with_zeros};
 use crate::job::Pe;
 use crate::op::{Kernel, ReduceOp, kernel};
 use crate::team::group::Group;
@@ -78,17 +78,18 @@ impl Team {
             .with([len, kernel.size()])
             .detail(kernel.code());
         self.collective(call, |collective| {
-            if len.saturating_mul(n) <= SMALL {
-                let all = &mut [0; SMALL][..n * len];
-                all[me * len..][..len].copy_from_slice(buffers.input());
-                collective.share(all);
-                let count = me + usize::from(scan == Scan::Inclusive);
-                let mut values = all.chunks(len.max(1)).take(count);
-                match values.next() {
-                    Some(first) => buffers.destination.copy_from_slice(first),
-                    None => buffers.destination.fill(0),
-                }
-                return values.for_each(|value| kernel.fold(buffers.destination, value));
+            if self.round_carries(len.saturating_mul(n)) {
+                return with_zeros(n * len, |all| {
+                    all[me * len..][..len].copy_from_slice(buffers.input());
+                    collective.share(all);
+                    let count = me + usize::from(scan == Scan::Inclusive);
+                    let mut values = all.chunks(len.max(1)).take(count);
+                    match values.next() {
+                        Some(first) => buffers.destination.copy_from_slice(first),
+                        None => buffers.destination.fill(0),
+                    }
+                    values.for_each(|value| kernel.fold(buffers.destination, value));
+                });
             }
             if !collective.fold_on_host(&mut buffers, Fold::Scan(scan), kernel) {
                 collective.in_team(|all| Scanner::new(self, all, scan, kernel).run(buffers));

@@ -8,25 +8,23 @@
 //! **Invariant.** It takes an epoch, posts at every level and sends the leader messages just as a
 //! round would, so a member that has entered another collective finds the difference.
 
-use super::{LeaderMessage, Round, Takes, doubling};
+use super::Round;
+use super::leaders::{Head, Takes, doubling};
 use crate::job::NoUnwind;
 use crate::lock::Guard;
 use crate::team::group::Group;
 use crate::team::serving;
-use crate::team::slots::{self, PAYLOAD, Signature};
+use crate::team::slots::{self, Signature};
 use crate::team::state::State;
 use crate::team::{Call, CallKind, Origin, Team};
 use crate::transport::ScheduleStep;
-use crate::transport::tagged::{Channel, Request};
+use crate::transport::tagged::Request;
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts};
 use bytemuck::Zeroable;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, MutexGuard};
-
-/// The length of a leader message that has no payload.
-const EMPTY_MESSAGE: usize = size_of::<LeaderMessage>() - 8 * PAYLOAD;
 
 /// The tags of a whole host's arrival and of the word that spreads. Other collectives use tag 0.
 const HOST_IS_HERE: u64 = 1;
@@ -108,13 +106,7 @@ impl Arrival<'_> {
     }
 
     fn among_leaders(&self, body: impl FnOnce(Group)) {
-        body(Group {
-            pes: &self.team.0.hosts.leaders,
-            me: self.team.0.hosts.mine,
-            channel: Channel::collective(self.team.id()),
-            tag: 0,
-            describe: &|| self.describe(),
-        });
+        body(self.team.leaders(&|| self.describe()));
     }
 
     fn steps(&self) -> Vec<ScheduleStep> {
@@ -149,13 +141,12 @@ impl Arrival<'_> {
             // SAFETY: the request is fresh. Dropping `self` waits for it, and forgetting leaks it.
             unsafe { transport::get().start_schedule(leaders.channel, self.steps(), schedule) };
             if self.team.0.hosts.position == 0 {
-                let message = LeaderMessage {
+                let message = Head {
                     signature: self.signature(),
                     origin: self.call.origin.words(),
-                    payload: [0; PAYLOAD],
                 };
                 for step in doubling(leaders.len(), leaders.me).filter(|step| step.sends) {
-                    leaders.send(step.partner, &bytemuck::bytes_of(&message)[..EMPTY_MESSAGE]);
+                    leaders.send(step.partner, bytemuck::bytes_of(&message));
                 }
             }
         });
@@ -183,7 +174,7 @@ impl Arrival<'_> {
             self.among_leaders(|leaders| {
                 let steps = doubling(leaders.len(), leaders.me);
                 for step in steps.filter(|step| step.takes != Takes::Nothing) {
-                    let mut answer = LeaderMessage::zeroed();
+                    let mut answer = Head::zeroed();
                     let room = bytemuck::bytes_of_mut(&mut answer);
                     leaders.exchange(None, Some((step.partner, room)));
                     if answer.signature != signature {

@@ -17,8 +17,9 @@ use symheap_libfabric_sys as fi;
 
 /// rxm sends up to this size without a handshake.
 const EAGER: usize = 16 << 10;
-/// Plain TCP has no such limit, and takes a system call for each message.
-const TCP_EAGER: usize = 64 << 10;
+/// Plain TCP has no such limit, and takes a system call for each message. This much holds 64 KiB
+/// with the words that go before it.
+const TCP_EAGER: usize = (64 << 10) + 128;
 
 pub(crate) struct Fabric {
     // Fields close in this order, since the rails may still point to the contexts.
