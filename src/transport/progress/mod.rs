@@ -2,6 +2,7 @@
 
 pub(super) mod engine;
 mod fast_path;
+mod lookout;
 mod messages;
 pub(super) mod schedule;
 pub(super) mod settling;

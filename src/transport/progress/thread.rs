@@ -1,16 +1,17 @@
 //! The thread that serves other hosts, and sends what is buffered, while the program computes.
 //!
-//! While the program polls, the thread only looks in now and then: otherwise every message would
-//! wake it, even those that the program is about to handle. Once the program has stopped, it blocks
-//! on the provider's wait object. Where there is none, and after a neighbour's control message,
-//! which wakes nobody, it sleeps in steps that grow while nothing happens.
+//! While the program polls, the thread only [looks in](super::lookout) now and then. Otherwise it
+//! blocks on the provider's wait object. Where there is none, and after a neighbour's control
+//! message, which wakes nobody, it sleeps in steps that grow while nothing happens.
 
 use super::engine::Engine;
+use super::lookout::{LONGEST_NAP, Lookout};
 use super::transport::{Activity, Transport};
 use crate::error::{Result, error};
 use crate::job::{self, NoUnwind};
 use crate::sys;
 use crate::transport::base::stage::Stage;
+use crate::transport::base::stats::FABRIC_MESSAGES;
 use std::os::fd::RawFd;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -19,13 +20,6 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
-/// The longest that a request waits for this thread, if it does not wake it.
-const LONGEST_NAP: Duration = Duration::from_millis(3);
-/// How soon it looks whether a program that has begun to poll has stopped again. The time doubles
-/// with each look, so that a program that polls often is seldom interrupted.
-const FIRST_LOOK: Duration = Duration::from_micros(250);
-/// A program that has not polled for this long gets a first look again.
-const ABSENT_AFTER: Duration = Duration::from_millis(20);
 /// How long it keeps polling after a request, in case the next is already on its way.
 const LINGER: Duration = Duration::from_micros(60);
 /// When nothing has happened for this long, it blocks for longer than a nap.
@@ -77,8 +71,8 @@ pub(crate) fn stop() {
 
 fn serve(transport: &Transport) {
     sys::thread::prefer_short_slices();
-    let (mut nap, mut look, mut quickest) = (SHORTEST_NAP, FIRST_LOOK, Duration::MAX);
-    let [mut checked, mut flushed, mut quiet_since, mut program_seen] = [Instant::now(); 4];
+    let (mut nap, mut quickest, mut lookout) = (SHORTEST_NAP, Duration::MAX, Lookout::default());
+    let [mut checked, mut flushed, mut quiet_since] = [Instant::now(); 3];
     let (mut may_block, mut expects_neighbour) = (false, false);
     while is_running() {
         let mut stirred = match may_block.then(|| arm(transport, nap)).flatten() {
@@ -94,19 +88,21 @@ fn serve(transport: &Transport) {
         nap = (2 * nap).min(LONGEST_NAP);
         let activity = transport.take_activity();
         if activity != Activity::Nothing {
-            look = match std::mem::replace(&mut program_seen, Instant::now()).elapsed() {
-                absence if absence > ABSENT_AFTER => FIRST_LOOK,
-                _ => (2 * look).min(LONGEST_NAP),
-            };
-            (nap, stirred) = (look, true);
-        } else {
+            (nap, stirred) = (lookout.saw_program(transport.now(), may_block), true);
+        }
+        if [Activity::Nothing, Activity::Left].contains(&activity) {
             expects_neighbour |= transport.has_same_host_work();
-            if serve_burst(transport, &mut quickest) || stirred {
-                (nap, stirred) = (SHORTEST_NAP, true);
+            let sent = FABRIC_MESSAGES.load(Relaxed);
+            stirred |= serve_burst(transport, &mut quickest);
+            if FABRIC_MESSAGES.load(Relaxed) != sent && !transport.is_program_active() {
+                lookout.answered(transport.now());
+            }
+            if stirred && activity == Activity::Nothing {
+                nap = SHORTEST_NAP;
             }
         }
         let now = Instant::now();
-        if activity == Activity::Polled {
+        if [Activity::Polled, Activity::Left].contains(&activity) {
             flushed = now;
         } else if now - flushed > FLUSH_EVERY {
             // A program that streams to one PE may hold the engine whenever this thread tries it.
@@ -117,7 +113,7 @@ fn serve(transport: &Transport) {
             quiet_since = now;
         }
         expects_neighbour &= nap < LONGEST_NAP;
-        may_block = activity == Activity::Nothing && !expects_neighbour;
+        may_block = lookout.may_block(activity, transport.now()) && !expects_neighbour;
         if now - checked >= CHECK_PEERS_EVERY {
             job::exit_notice::heed();
             // Time in which this PE was stopped itself counts against nobody.

@@ -34,6 +34,8 @@ pub(crate) enum Activity {
     /// It has served the network, but left frames that are not full where they were.
     Streamed,
     Polled,
+    /// It has polled in a wait, and that has ended.
+    Left,
 }
 
 pub(crate) struct Transport {
@@ -227,12 +229,25 @@ impl Transport {
         }
     }
 
+    /// Tells the progress thread that a wait has ended.
+    #[inline]
+    pub(in crate::transport) fn note_end_of_wait(&self) {
+        if is_networked() {
+            self.activity.store(Activity::Left as u8, Relaxed);
+        }
+    }
+
     pub(super) fn is_program_active(&self) -> bool {
         self.activity.load(Relaxed) != Activity::Nothing as u8
     }
 
     pub(super) fn take_activity(&self) -> Activity {
-        let all = [Activity::Nothing, Activity::Streamed, Activity::Polled];
+        let all = [
+            Activity::Nothing,
+            Activity::Streamed,
+            Activity::Polled,
+            Activity::Left,
+        ];
         all[usize::from(self.activity.swap(Activity::Nothing as u8, Relaxed))]
     }
 

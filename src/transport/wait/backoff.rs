@@ -139,6 +139,7 @@ impl<'a> Backoff<'a> {
 
     #[inline]
     fn finish(&self) {
+        self.transport.note_end_of_wait();
         if let Some(started) = self
             .started
             .filter(|_| self.transport.topology.settings.stats)
