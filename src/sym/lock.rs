@@ -1,9 +1,10 @@
 //! A distributed lock: a ticket lock in one 64-bit word, so it is granted in order of arrival.
 
 use super::held::LockId;
-use super::{Place, Remote, SymBox};
+use super::{Place, Remote, SymBox, scope};
 use crate::Result;
 use crate::heap::Offset;
+use crate::op::Sum;
 use crate::team::Team;
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts, Peer};
@@ -41,7 +42,15 @@ impl Tickets {
 
     /// `caller` is for the report of a stuck wait.
     pub fn acquire(self, caller: &dyn Display) {
-        let ticket = self.next().fetch_add(1);
+        // Both travel together, so that a free lock on another host takes one round trip.
+        let mut ticket = 0;
+        let served = scope(|scope| {
+            self.next().fetch_apply_nb(scope, Sum, 1, &mut ticket);
+            self.serving().load()
+        });
+        if served == ticket {
+            return;
+        }
         let describe = || {
             let ahead = ticket.wrapping_sub(self.serving().load());
             format!(
