@@ -37,9 +37,10 @@ impl Submission<'_> {
                     | (self.command.len() as u64) << 40
                     | u64::from(self.answer.is_some()) << 63,
             );
-            let answer = self.answer.into_iter().flat_map(Loan::into_words);
-            answer.for_each(|word| cursor.write(word));
-            self.command.iter().for_each(|&word| cursor.write(word));
+            if let Some(answer) = self.answer {
+                cursor.write_all(&answer.into_words());
+            }
+            cursor.write_all(self.command);
         });
     }
 }

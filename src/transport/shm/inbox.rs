@@ -34,6 +34,25 @@ impl<'a> Inbox<'a> {
         &self.ring[position as usize & (self.ring.len() - 1)]
     }
 
+    /// The `len` words from a position on, before and after the end of the ring.
+    #[inline(always)]
+    fn runs(&self, position: u64, len: usize) -> [&[AtomicU64]; 2] {
+        let rest = &self.ring[position as usize & (self.ring.len() - 1)..];
+        let first = len.min(rest.len());
+        [&rest[..first], &self.ring[..len - first]]
+    }
+
+    #[inline(always)]
+    fn write(&self, position: u64, words: &[[u8; 8]]) {
+        let mut rest = words;
+        for run in self.runs(position, words.len()) {
+            for (place, &word) in run.iter().zip(rest) {
+                place.store(u64::from_ne_bytes(word), Relaxed);
+            }
+            rest = &rest[run.len()..];
+        }
+    }
+
     /// The low bits of a header at this position: 1 or 2, by lap.
     #[inline]
     fn mark(&self, position: u64) -> u64 {
@@ -60,17 +79,13 @@ impl<'a> Inbox<'a> {
         });
         let Ok(start) = reserved else { return false };
         let (whole, rest) = body.as_chunks();
-        let last = (!rest.is_empty()).then(|| {
+        self.write(start + 1, bytemuck::cast_slice(head));
+        self.write(start + 1 + head.len() as u64, whole);
+        if !rest.is_empty() {
             let mut bytes = [0; 8];
             bytes[..rest.len()].copy_from_slice(rest);
-            bytes
-        });
-        let words = whole.iter().copied().chain(last).map(u64::from_ne_bytes);
-        let mut position = start;
-        head.iter().copied().chain(words).for_each(|word| {
-            position += 1;
-            self.word(position).store(word, Relaxed);
-        });
+            self.write(start + len, &[bytes]);
+        }
         let header = u64::from(source) << 32 | len << 2 | self.mark(start);
         // Pairs with Acquire in `pop`.
         self.word(start).store(header, Release);
@@ -95,7 +110,9 @@ impl<'a> Inbox<'a> {
         }
         let end = head + 1 + u64::from(header as u32 >> 2);
         message.clear();
-        message.extend((head + 1..end).map(|position| self.word(position).load(Relaxed)));
+        for run in self.runs(head + 1, (end - head - 1) as usize) {
+            message.extend(run.iter().map(|word| word.load(Relaxed)));
+        }
         for line in (head + LINE..end).step_by(LINE as usize) {
             self.word(line).store(0, Relaxed);
         }

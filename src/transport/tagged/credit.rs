@@ -51,12 +51,12 @@ impl Credit {
     /// Whether a message that needs credit may be eager.
     #[inline]
     pub fn can_afford(&self, to: Pe, len: usize) -> bool {
-        let limit = match len {
-            ..=TINY => self.tiny_limit,
-            ..=EAGER => self.limit,
-            _ => return false,
+        let limit = if len <= TINY {
+            self.tiny_limit
+        } else {
+            self.limit
         };
-        self.accounts[to.index()].spent as usize + len + OVERHEAD <= limit
+        len <= EAGER && self.accounts[to.index()].spent as usize + len + OVERHEAD <= limit
     }
 
     #[inline]

@@ -33,13 +33,19 @@ impl Command {
     }
 
     #[inline(always)]
-    pub fn at(self, offset: Offset) -> u64 {
+    pub const fn at(self, offset: Offset) -> u64 {
         (offset.0 as u64) << 16 | self as u64
     }
 
     #[inline(always)]
-    pub(super) fn typed(self, offset: Offset, op: Op, datatype: Datatype, fetches: bool) -> u64 {
-        self.at(offset) | (op as u64) << 4 | (datatype as u64) << 9 | (u64::from(fetches) * FETCHES)
+    pub(super) const fn typed(
+        self,
+        offset: Offset,
+        op: Op,
+        datatype: Datatype,
+        fetches: bool,
+    ) -> u64 {
+        self.at(offset) | (op as u64) << 4 | (datatype as u64) << 9 | (fetches as u64 * FETCHES)
     }
 }
 

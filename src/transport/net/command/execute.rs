@@ -2,7 +2,7 @@
 
 use super::encode::{Command, FETCHES, INDEXED, ONE_OPERAND, words_for};
 use crate::heap::atomic::{Datatype, Op, Scalar, with_type};
-use crate::heap::{Region, raw};
+use crate::heap::{Offset, Region, raw};
 use crate::transport::base::batch::{Batch, Operands};
 use crate::transport::base::fences;
 use bytemuck::Pod;
@@ -70,45 +70,66 @@ pub(crate) fn execute(
 ) -> Checked<()> {
     /// Most commands are two words, so this is often the first word of one a few misses ahead.
     const AHEAD: usize = 31;
+    // Streams of these are the commonest, and skip the choice of a type and an operation.
+    const STORE: u16 = Command::Store.typed(Offset(0), Op::Write, Datatype::U64, false) as u16;
+    const ADD: u16 = Command::Atomic.typed(Offset(0), Op::Sum, Datatype::U64, false) as u16;
+    const SIGNED_ADD: u16 = Command::Atomic.typed(Offset(0), Op::Sum, Datatype::I64, false) as u16;
     while let Some(&first) = words.split_off_first() {
-        let offset = (first >> 16) as usize;
-        let kind = Command::of(first).ok_or("an unknown command")?;
-        match kind {
-            Command::Atomic | Command::Store | Command::Batch => {
-                if let Some(later) = words.get(AHEAD) {
-                    raw::prefetch(target.memory.as_ptr().wrapping_add((later >> 16) as usize));
-                }
-                let op = *Op::ALL
-                    .get(first as usize >> 4 & 31)
-                    .ok_or("an unknown operation")?;
-                let datatype = Datatype::ALL
-                    .get(first as usize >> 9 & 15)
-                    .ok_or("an unknown type")?;
-                with_type!(datatype, T => match kind {
-                    Command::Atomic | Command::Store => execute_atomic::<T>(first, op, &mut words, target, reply),
-                    _ => execute_batch::<T>(first, op, &mut words, target, reply),
-                })?;
-            }
-            Command::Put => {
-                let len = take_one(&mut words)?;
-                let bytes = take::<u8>(&mut words, len)?;
-                let to = target.range(offset, len, 1, true)?;
-                // The sender may have put a fence before this command, or before this frame.
-                fences::between_writes();
-                to.copy_whole_from(bytes.into());
-            }
-            Command::Get => {
-                let len = take_one(&mut words)?;
-                let from = target.range(offset, len, 1, false)?;
-                target.extend(reply, len)?.copy_whole_from(from.source());
-                // The sender may be waiting for this value, and then read what came before it.
-                fences::after_observing();
-            }
-            Command::Fence => {}
-            Command::Control => control(take(&mut words, offset)?),
+        if let Some(later) = words.get(AHEAD) {
+            raw::prefetch(target.memory.as_ptr().wrapping_add((later >> 16) as usize));
+        }
+        match first as u16 {
+            STORE => execute_atomic::<u64>(first, Op::Write, &mut words, target, reply)?,
+            ADD | SIGNED_ADD => execute_atomic::<u64>(first, Op::Sum, &mut words, target, reply)?,
+            _ => words = execute_any(first, words, target, reply, &mut control)?,
         }
     }
     Ok(())
+}
+
+/// Applies the command that starts with `first`, and returns the words behind it.
+#[inline(never)]
+fn execute_any<'w>(
+    first: u64,
+    mut words: &'w [u64],
+    target: &Target,
+    reply: &mut Vec<u64>,
+    mut control: impl FnMut(&[u64]),
+) -> Checked<&'w [u64]> {
+    let offset = (first >> 16) as usize;
+    let kind = Command::of(first).ok_or("an unknown command")?;
+    match kind {
+        Command::Atomic | Command::Store | Command::Batch => {
+            let op = *Op::ALL
+                .get(first as usize >> 4 & 31)
+                .ok_or("an unknown operation")?;
+            let datatype = Datatype::ALL
+                .get(first as usize >> 9 & 15)
+                .ok_or("an unknown type")?;
+            with_type!(datatype, T => match kind {
+                Command::Atomic | Command::Store => execute_atomic::<T>(first, op, &mut words, target, reply),
+                _ => execute_batch::<T>(first, op, &mut words, target, reply),
+            })?;
+        }
+        Command::Put => {
+            let len = take_one(&mut words)?;
+            let bytes = take::<u8>(&mut words, len)?;
+            let to = target.range(offset, len, 1, true)?;
+            // The sender may have put a fence before this command, or before this frame.
+            fences::between_writes();
+            to.copy_whole_from(bytes.into());
+        }
+        Command::Get => {
+            let len = take_one(&mut words)?;
+            let from = target.range(offset, len, 1, false)?;
+            target.extend(reply, len)?.copy_whole_from(from.source());
+            // The sender may be waiting for this value, and then read what came before it.
+            fences::after_observing();
+        }
+        Command::Fence => {}
+        Command::Control => control(take(&mut words, offset)?),
+    }
+    Ok(words)
 }
 
 #[inline(always)]
