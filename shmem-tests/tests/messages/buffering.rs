@@ -6,7 +6,6 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use symheap::message::{Match, To};
-use symheap::prelude::*;
 use symheap::scope;
 use symheap::testing::{Job, Layout};
 
