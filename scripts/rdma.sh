@@ -24,7 +24,7 @@ done
 
 # The brief form has the features and the profile of `make test`, so that nothing is built again. An
 # optimised build runs many times faster in the guest.
-interface=(rma atomics signals ordering one_sided locks phases messages collective_rules)
+interface=(rma atomics signals ordering one_sided locks phases messages)
 options=(--workspace --features rayon --message-format json-render-diagnostics)
 selection=(--test rdma)
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")

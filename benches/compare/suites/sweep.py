@@ -38,23 +38,23 @@ QUICK_SIZES = [8, 4 * KIB, 64 * KIB, MIB]
 
 # The library's thresholds, each as the most bytes that take the shorter path. Beside each is the name
 # of its constant in src/.
-PUT = [256, 32 * KIB, MIB, 8 * MIB]  # LONGEST_PUT, half of TCP_EAGER, COPY_STEP, PIECE
+PUT = [256, 32 * KIB + 64, MIB, 8 * MIB]  # LONGEST_PUT, half of TCP_EAGER, COPY_STEP, PIECE
 GET = [8 * KIB, MIB, 8 * MIB]  # LONGEST_COMMAND_GET, COPY_STEP, PIECE
 MESSAGE = [8 * KIB, 64 * KIB - 8, 256 * KIB, 8 * MIB]  # EAGER, SHARE_FROM, WINDOWS, PIECE
-SMALL = 488
+SMALL, WIDE = 488, 16 * KIB
 
 
 def collective_thresholds(pes: int) -> dict[str, list[int]]:
     chain = pes * 128 * KIB - 8  # suits_chain
-    rooted = [SMALL // pes, 4 * KIB - 8, 8 * KIB]  # LONG, EAGER
+    rooted = [SMALL // pes, WIDE // pes, 4 * KIB - 8, 128 * KIB]  # LONG, the longest bundled
     return {
-        "sum": [SMALL, 8 * KIB, MIB],  # DOUBLING, SEGMENT
-        "max_to_root": [SMALL, 8 * KIB, MIB],
-        "broadcast": [SMALL, 8 * KIB, chain],
-        "scan": [SMALL // pes, 8 * KIB, 128 * KIB, chain],
-        "fcollect": [SMALL // pes, 8 * KIB],
+        "sum": [SMALL, WIDE, 64 * KIB, MIB],  # DOUBLING_OF_TWO, SEGMENT
+        "max_to_root": [SMALL, WIDE, MIB],
+        "broadcast": [SMALL, WIDE, chain],
+        "scan": [SMALL // pes, WIDE // pes, 128 * KIB, chain],
+        "fcollect": [SMALL // pes, WIDE // pes, 64 * KIB],
         "collect": [SMALL // pes],
-        "alltoall": [SMALL // pes**2, 256, 8 * KIB, MIB],  # SHORT, EAGER, SEGMENT
+        "alltoall": [SMALL // pes**2, WIDE // pes**2, 256, 32 * KIB, MIB],  # SHORT, SEGMENT
         "gather": rooted,
         "scatter": rooted,
     }

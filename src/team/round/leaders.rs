@@ -26,7 +26,7 @@ pub(super) fn all_reduce(
     head: &Head,
     [message, answer]: [&mut [u64]; 2],
     mut combine: impl FnMut(&mut [u64], &[u64]),
-) -> Result<(), (Pe, Head)> {
+) -> Result<(), (Pe, Box<Head>)> {
     message[..HEAD].copy_from_slice(cast_slice(std::slice::from_ref(head)));
     for step in doubling(leaders.len(), leaders.me) {
         let (partner, receives) = (step.partner, step.takes != Takes::Nothing);
@@ -40,7 +40,7 @@ pub(super) fn all_reduce(
         let (their_head, theirs) = answer.split_at_mut(HEAD);
         let their_head: Head = cast_slice(their_head)[0];
         if their_head.signature != head.signature {
-            return Err((leaders.pes[partner], their_head));
+            return Err((leaders.pes[partner], Box::new(their_head)));
         }
         let ours = &mut message[HEAD..];
         match step.takes {
