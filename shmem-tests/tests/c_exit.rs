@@ -133,15 +133,13 @@ fn a_pe_past_its_last_finalisation_has_finished_however_it_ends() {
 }
 
 #[test]
-fn a_pe_past_its_last_finalisation_has_finished_under_foreign_launchers() {
+fn a_pe_past_its_last_finalisation_has_finished_under_hydra() {
     let program = build("endings", &["-pthread"]);
-    for launcher in [HYDRA, OPEN_MPI] {
-        for how in ["exec", "twice"] {
-            let command = [program.to_str().unwrap(), how];
-            let outcomes = under(launcher, 3, [Layout::Mixed], &command);
-            assert!(outcomes[0].status.success(), "{}", outcomes[0]);
-            assert_passed(outcomes);
-        }
+    for how in ["exec", "twice"] {
+        let command = [program.to_str().unwrap(), how];
+        let outcomes = under(HYDRA, 3, [Layout::Mixed], &command);
+        assert!(outcomes[0].status.success(), "{}", outcomes[0]);
+        assert_passed(outcomes);
     }
 }
 

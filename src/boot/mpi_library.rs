@@ -1,4 +1,4 @@
-//! The state of an MPI library in this process, which shares our link to the launcher.
+//! The state of an MPICH-like library in this process, which shares our PMI-1 connection.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
@@ -24,11 +24,6 @@ pub(super) fn mpich() -> Mpich {
         (Some(true), _) => Mpich::Running,
         (Some(false), _) => Mpich::NotStarted,
     }
-}
-
-/// Whether the process has an MPI library that has yet to start.
-pub(super) fn may_start_later() -> bool {
-    ask(c"MPI_Initialized") == Some(false)
 }
 
 fn ask(name: &CStr) -> Option<bool> {

@@ -34,6 +34,16 @@ pub(super) struct Swap<'a> {
 impl<'a> Swap<'a> {
     pub const NOTHING: Self = Self::with(0, Source::EMPTY, Region::EMPTY);
 
+    fn new(to: usize, out: &'a [u8], from: usize, into: &'a mut [u8]) -> Self {
+        let (out, into) = (out.into(), into.into());
+        Self {
+            to,
+            out,
+            from,
+            into,
+        }
+    }
+
     pub const fn with(partner: usize, out: Source<'a>, into: Region<'a>) -> Self {
         Self {
             to: partner,
@@ -71,29 +81,11 @@ impl Group<'_> {
     /// shorter than its buffer, and is cut off if it is longer. Neither buffer is empty.
     pub fn exchange(&self, send: Option<(usize, &[u8])>, receive: Option<(usize, &mut [u8])>) {
         let ((to, out), (from, into)) = (send.unwrap_or_default(), receive.unwrap_or_default());
-        let (out, into) = (out.into(), into.into());
-        self.run(
-            &[Swap {
-                to,
-                out,
-                from,
-                into,
-            }; 1],
-            false,
-        );
+        self.run(&[Swap::new(to, out, from, into)], false);
     }
 
     pub fn swap(&self, to: usize, out: &[u8], from: usize, into: &mut [u8]) {
-        let (out, into) = (out.into(), into.into());
-        self.run(
-            &[Swap {
-                to,
-                out,
-                from,
-                into,
-            }; 1],
-            true,
-        );
+        self.run(&[Swap::new(to, out, from, into)], true);
     }
 
     pub fn send(&self, to: usize, bytes: &[u8]) {

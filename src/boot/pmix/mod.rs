@@ -10,7 +10,6 @@ use std::sync::mpsc::{self, SyncSender};
 
 use self::library::{ByteObject, Data, Info, Library, Proc, Value};
 use super::launcher::{Launcher, WATCH_PERIOD, Watch, let_output_drain};
-use super::mpi_library;
 use super::store::{self, Store};
 use crate::error::{Result, error};
 
@@ -20,8 +19,6 @@ pub(super) struct Client {
     size: usize,
     /// Allgathers so far.
     round: u32,
-    /// `PMIx_Init` has been called, and not yet `PMIx_Finalize`.
-    is_joined: bool,
 }
 
 /// Whether the environment names a PMIx server.
@@ -52,7 +49,6 @@ impl Client {
             me,
             size: 0,
             round: 0,
-            is_joined: true,
         };
         const SIZE: &str = "pmix.job.size";
         let Fetched::Number(size) = client.fetch(library::WILDCARD, SIZE)? else {
@@ -180,28 +176,9 @@ impl Launcher for Client {
         store::allgather(self, place, round, mine, watch)
     }
 
-    fn suspend(&mut self) {
-        // A client that joins again is not given the job's data, without which Open MPI cannot start.
-        if !mpi_library::may_start_later() {
-            self.finish();
-        }
-    }
-
-    fn resume(&mut self) -> Result<()> {
-        if self.is_joined {
-            return Ok(());
-        }
-        // SAFETY: `me` is valid for writing, and the array of directives is empty.
-        let status = unsafe { (self.library.init)(&mut self.me, ptr::null_mut(), 0) };
-        self.is_joined = status == 0;
-        self.library.check("PMIx_Init", status)
-    }
-
     fn finish(&mut self) {
-        if std::mem::take(&mut self.is_joined) {
-            // SAFETY: the array of directives is empty. Later calls fail with a status.
-            unsafe { (self.library.finalize)(ptr::null(), 0) };
-        }
+        // SAFETY: the array of directives is empty. Later calls fail with a status.
+        unsafe { (self.library.finalize)(ptr::null(), 0) };
     }
 
     fn abort(&mut self, status: i32) {
