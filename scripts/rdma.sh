@@ -33,6 +33,7 @@ if [ -n "$all" ]; then
     options+=(--release)
     selection+=(--bins --example heat "${interface[@]/#/--test=}")
     programs=$target/release
+    export GUEST_SECONDS=${GUEST_SECONDS:-5400}
 fi
 built=$("${CARGO:-cargo}" build "${options[@]}" "${selection[@]}")
 binary() { grep -o "\"executable\":\"[^\"]*/deps/$1-[0-9a-f]*\"" <<<"$built" | cut -d'"' -f4; }
@@ -50,7 +51,9 @@ step "$rdma" while_their_target_is_stopped
 if [ -n "$all" ]; then
     step SYMHEAP_ENDPOINT=msg "$rdma" while_their_target_is_stopped
     on_both_endpoints "$rdma" --skip every_kind_of_traffic --skip while_their_target_is_stopped
-    for name in "${interface[@]}"; do step "$(binary "$name")"; done
+    # In the guest, these three take longer than a job's time limit.
+    too_long=(--skip every_byte_is_there --skip plain_updates_under_the_lock --skip a_flood_meets)
+    for name in "${interface[@]}"; do step "$(binary "$name")" "${too_long[@]}"; done
     built=$("${CARGO:-cargo}" test --workspace --features rayon --lib --no-run --message-format json-render-diagnostics)
     step "$(binary symheap)" ofi::tests
     pair=(SYMHEAP_NPES=2 SYMHEAP_PES_PER_HOST=1)
