@@ -37,6 +37,16 @@ fn output_that_cannot_be_written_fails_the_command_with_the_cause() {
 
 #[test]
 fn on_a_terminal_a_pes_lines_appear_at_once_and_in_order() {
+    assert_eq!(print_on_a_terminal_and("exit"), Some(0));
+}
+
+#[test]
+fn on_a_terminal_no_line_of_a_pe_that_crashes_is_lost() {
+    assert_eq!(print_on_a_terminal_and("kill -SEGV $$"), Some(128 + 11));
+}
+
+/// Checks the lines that a PE prints before it runs `ending`, and returns the job's status.
+fn print_on_a_terminal_and(ending: &str) -> Option<i32> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let screen = pty::openpt(flags).unwrap();
     pty::unlockpt(&screen).unwrap();
@@ -53,7 +63,7 @@ fn on_a_terminal_a_pes_lines_appear_at_once_and_in_order() {
             "2",
             "bash",
             "-c",
-            pe,
+            &format!("{pe}; {ending}"),
         ])
         .stdin(Stdio::piped())
         .stdout(terminal.try_clone().unwrap())
@@ -72,5 +82,5 @@ fn on_a_terminal_a_pes_lines_appear_at_once_and_in_order() {
     for n in 1..=100 {
         assert_eq!(next_line(), format!("{n}\r\n"));
     }
-    assert!(launcher.wait().unwrap().success());
+    launcher.wait().unwrap().code()
 }

@@ -87,13 +87,6 @@ impl Cursor<'_> {
         self.word().store(word, Relaxed);
         self.position += 1;
     }
-
-    #[inline(always)]
-    pub fn write_all(&mut self, words: &[u64]) {
-        for &word in words {
-            self.write(word);
-        }
-    }
 }
 
 impl Reader<'_> {

@@ -38,9 +38,12 @@ impl Submission<'_> {
                     | u64::from(self.answer.is_some()) << 63,
             );
             if let Some(answer) = self.answer {
-                cursor.write_all(&answer.into_words());
+                answer
+                    .into_words()
+                    .iter()
+                    .for_each(|&word| cursor.write(word));
             }
-            cursor.write_all(self.command);
+            self.command.iter().for_each(|&word| cursor.write(word));
         });
     }
 }
