@@ -81,6 +81,18 @@ impl Team {
         ))
     }
 
+    /// Takes the next epoch, and shows the neighbours which call this member is in.
+    #[inline(always)]
+    fn begin_round(&self, call: &Call, state: &mut State) -> Signature {
+        state.epoch = state.epoch.wrapping_add(1);
+        let (signature, identity) = (call.signature(state.epoch), call.origin.identity());
+        self.0.areas.enter(&signature);
+        if std::mem::replace(&mut state.shown[state.epoch as usize % 2], identity) != identity {
+            self.0.areas.set_origin(state.epoch, &call.origin.words());
+        }
+        signature
+    }
+
     /// The first member of each host, as a group.
     fn leaders<'a>(&'a self, describe: &'a dyn Fn() -> String) -> Group<'a> {
         Group {
@@ -120,7 +132,7 @@ impl Collective<'_> {
         mut combine: impl FnMut(&mut [T], &[T]),
     ) {
         assert!(fits::<T>(items.len()));
-        let signature = self.begin_round();
+        let signature = self.team.begin_round(&self.call, self.state);
         let (team, call, state) = (self.team, &self.call, &mut *self.state);
         let (epoch, areas) = (state.epoch, &team.0.areas);
         let len = size_of_val(items);
@@ -168,7 +180,8 @@ impl Collective<'_> {
     /// Like [`round`](Self::round), for any number of bytes, on a team that has one member a host.
     pub(super) fn wide_round(&mut self, bytes: &mut [u8], combine: &dyn Fn(&mut [u8], &[u8])) {
         assert!(self.team.0.hosts.neighbours.len() == 1);
-        let (signature, len) = (self.begin_round(), bytes.len());
+        let signature = self.team.begin_round(&self.call, self.state);
+        let len = bytes.len();
         let mut round = Round {
             team: self.team,
             call: &self.call,
@@ -188,19 +201,6 @@ impl Collective<'_> {
             round.combine(earlier, later);
         });
         bytes.copy_from_slice(&cast_slice(&message[HEAD..])[..len]);
-    }
-
-    /// Takes the next epoch, and shows the neighbours which call this member is in.
-    #[inline(always)]
-    fn begin_round(&mut self) -> Signature {
-        let (call, state, areas) = (&self.call, &mut *self.state, &self.team.0.areas);
-        state.epoch = state.epoch.wrapping_add(1);
-        let (signature, identity) = (call.signature(state.epoch), call.origin.identity());
-        areas.enter(&signature);
-        if std::mem::replace(&mut state.shown[state.epoch as usize % 2], identity) != identity {
-            areas.set_origin(state.epoch, &call.origin.words());
-        }
-        signature
     }
 
     /// Runs `body` with a group of this team's members, in which this PE has index `me`.

@@ -126,8 +126,8 @@ impl super::Team {
     /// Whether this many bytes travel in a round.
     #[inline(always)]
     fn round_carries(&self, len: usize) -> bool {
-        let hosts = || self.0.hosts.leaders.len();
-        len <= SMALL || (len <= WIDE && hosts() == self.n_pes() && hosts() > 1)
+        let has_own_hosts = || !self.is_on_one_host() && self.0.hosts.leaders.len() == self.n_pes();
+        len <= SMALL || (len <= WIDE && has_own_hosts())
     }
 
     #[inline]

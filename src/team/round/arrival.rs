@@ -70,11 +70,7 @@ impl Team {
             self.reentered(call)
         };
         serving::check(&call, || self.n_pes());
-        state.epoch = state.epoch.wrapping_add(1);
-        let (epoch, areas) = (state.epoch, &self.0.areas);
-        areas.enter(&call.signature(epoch));
-        state.shown[epoch as usize % 2] = call.origin.identity();
-        areas.set_origin(epoch, &call.origin.words());
+        let (signature, areas) = (self.begin_round(&call, &mut state), &self.0.areas);
         let arrival = Arrival {
             team: self,
             call,
@@ -83,7 +79,7 @@ impl Team {
             unwinding: std::thread::panicking(),
             not_send: PhantomData,
         };
-        areas.slots[self.0.hosts.position].arrive(&arrival.signature());
+        areas.slots[self.0.hosts.position].arrive(&signature);
         areas.doorbell.ring();
         if let Some(schedule) = &arrival.schedule {
             NoUnwind("a split-phase barrier").run(|| arrival.tell_other_hosts(schedule));
