@@ -2,6 +2,8 @@
 
 CARGO ?= cargo
 PACKAGES := libfabric1
+# Every feature that needs nothing but Rust to build.
+FEATURES := rayon,ndarray,serde,cuda
 
 .PHONY: all test test-rust packages lint
 
@@ -12,15 +14,15 @@ all:
 test: test-rust
 
 test-rust: packages
-	scripts/hide-kallsyms.sh $(CARGO) test --workspace --features rayon
+	scripts/hide-kallsyms.sh $(CARGO) test --workspace --features $(FEATURES)
 
 packages:
 	@scripts/install-packages.sh $(PACKAGES)
 
 lint:
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --all-targets --features rayon -- -D warnings
-	RUSTDOCFLAGS=-Dwarnings $(CARGO) doc --workspace --no-deps --features rayon
+	$(CARGO) clippy --workspace --all-targets --features $(FEATURES) -- -D warnings
+	RUSTDOCFLAGS=-Dwarnings $(CARGO) doc --workspace --no-deps --features $(FEATURES)
 	git ls-files '*.sh' .ci/run | xargs shellcheck
 
 include $(wildcard capi/install.mk scripts/*.mk)

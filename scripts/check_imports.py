@@ -33,6 +33,7 @@ LAYERS = {
         "sym",
         "irregular message",
         "runtime",
+        "array value cuda",
         "bridge mpi testing threads",
     ],
     "src/transport": [
