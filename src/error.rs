@@ -32,6 +32,23 @@ pub enum ErrorKind {
     Truncated,
     /// The operating system refused a request.
     System,
+    /// A member brought an error to [`Team::agree`](crate::Team::agree).
+    Failed,
+}
+
+impl ErrorKind {
+    /// In the order of their numbers, by which PEs tell each other a kind.
+    pub(crate) const ALL: [Self; 9] = [
+        Self::Config,
+        Self::Launch,
+        Self::Fabric,
+        Self::OutOfMemory,
+        Self::Mismatch,
+        Self::InvalidArgument,
+        Self::Truncated,
+        Self::System,
+        Self::Failed,
+    ];
 }
 
 impl Error {

@@ -29,6 +29,9 @@ kinds! {
     EnterPhase: "the start of a phase", "first object at offset", "objects";
     LeavePhase: "the end of a phase", "first object at offset", "objects";
     Exchange: "a mailbox's exchange", "object at offset", "item bytes";
+    Agree: "agree";
+    Any: "any";
+    All: "all";
     Split: "split";
     SplitStrided: "split_strided", "start", "size";
     Split2d: "split_2d", "columns";

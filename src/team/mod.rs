@@ -4,6 +4,7 @@ mod alloc;
 mod area;
 mod call;
 mod collective;
+mod consensus;
 mod group;
 mod members;
 mod round;

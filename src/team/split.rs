@@ -59,7 +59,7 @@ impl Team {
     ) -> Result<Option<Team>> {
         // A detail has 24 bits. Strides beyond them all leave any team, and so have the same result.
         let detail = stride.clamp(-1 << 23, (1 << 23) - 1) as u32;
-        let tag = self.agree(
+        let tag = self.agree_on_tag(
             Call::new(CallKind::SplitStrided, origin)
                 .with([start, size])
                 .detail(detail),
@@ -92,7 +92,7 @@ impl Team {
 
     pub(crate) fn split_2d_from(&self, columns: usize, origin: Origin) -> Result<(Team, Team)> {
         let call = Call::new(CallKind::Split2d, origin).with([columns, 0]);
-        let tag = self.agree(call);
+        let tag = self.agree_on_tag(call);
         if columns == 0 {
             return Err(error!(
                 InvalidArgument,
@@ -121,7 +121,7 @@ impl Team {
     #[track_caller]
     pub fn split_host(&self) -> Result<Team> {
         let origin = Origin::caller();
-        let tag = self.agree(Call::new(CallKind::SplitHost, origin));
+        let tag = self.agree_on_tag(Call::new(CallKind::SplitHost, origin));
         self.form(self.0.hosts.ranks[self.0.hosts.mine].clone(), tag, origin)
     }
 
@@ -181,7 +181,7 @@ impl Team {
     }
 
     /// Compares the call, and returns a tag that is this call's alone.
-    fn agree(&self, call: Call) -> u64 {
+    fn agree_on_tag(&self, call: Call) -> u64 {
         self.collective(call, |collective| {
             collective.sync();
             hash((self.id(), collective.epoch()))
