@@ -3,7 +3,7 @@
 use super::Peer;
 use crate::runtime;
 use crate::sym::held::LockId;
-use crate::team::{Allocation, Call, CallKind, Contents, Demand, Origin};
+use crate::team::{Allocation, Arena, Call, CallKind, Contents, Demand, Origin};
 use crate::{ErrorKind, Result};
 
 /// A team. Dropping it is local.
@@ -107,6 +107,7 @@ impl Team {
             Contents::Anything
         };
         let demand = Demand {
+            arena: Arena::Heap,
             count,
             size,
             align,

@@ -15,6 +15,9 @@ pub(crate) const MAX_ALIGN: usize = 1 << 30;
 /// The size of a huge page, and the alignment of each region.
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
+/// The bytes at the end of the allocation table that stand for device memory.
+pub(crate) const DEVICE_TABLE: usize = if cfg!(feature = "cuda") { 10 << 20 } else { 0 };
+
 /// A position in a mapping. It names the same place on every PE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Offset(pub usize);
@@ -60,7 +63,7 @@ impl Layout {
         let globals = after(&(0..heap.end + margin), globals);
         let inbox = after(&globals, HUGE_PAGE);
         let pool = after(&inbox, pool);
-        let table = after(&pool, heap.len() / GRANULE * 8);
+        let table = after(&pool, heap.len() / GRANULE * 8 + DEVICE_TABLE);
         Self {
             align: heap.end.next_power_of_two().clamp(HUGE_PAGE, MAX_ALIGN),
             heap,

@@ -13,7 +13,7 @@ mod region;
 pub(crate) mod table;
 
 pub(crate) use file::MemoryFile;
-pub(crate) use layout::{GRANULE, HUGE_PAGE, Layout, MAX_ALIGN, Offset};
+pub(crate) use layout::{DEVICE_TABLE, GRANULE, HUGE_PAGE, Layout, MAX_ALIGN, Offset};
 pub(crate) use mapping::Mapping;
 pub(crate) use pool::{Block, Pool};
 pub(crate) use ranges::{End, FreeRanges};

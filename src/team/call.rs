@@ -22,6 +22,7 @@ kinds! {
     Sync: "sync";
     Arrive: "arrive";
     Allocate: "allocate";
+    AllocateDevice: "an allocation of device memory";
     Fill: "alloc_slice_with";
     #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     Free: "free", "object at offset";

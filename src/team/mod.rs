@@ -14,7 +14,7 @@ mod split;
 mod state;
 
 pub use alloc::HeapStats;
-pub(crate) use alloc::{Allocation, Contents, Demand, heap_peak};
+pub(crate) use alloc::{Allocation, Arena, Contents, Demand, heap_peak};
 pub(crate) use call::{Call, CallKind, Origin};
 pub use collective::Scan;
 #[cfg(feature = "bridge")]

@@ -10,7 +10,7 @@
 //! from a first round never makes anybody wait, because its team may not have arrived yet.
 
 use super::allocator::{self, Allocator, Sweep};
-use super::{Allocation, Contents, Demand, LARGE};
+use super::{Allocation, Arena, Contents, Demand, LARGE};
 use crate::error::{Bytes, Error, Result, error};
 use crate::heap::{End, GRANULE, MAX_ALIGN, Offset};
 use crate::team::round::Collective;
@@ -76,6 +76,7 @@ impl Vote {
 
 struct Search<'a, 'b> {
     collective: &'a mut Collective<'b>,
+    arena: Arena,
     contents: Contents<'a>,
     /// `usize::MAX` if the product overflowed.
     bytes: usize,
@@ -88,7 +89,11 @@ struct Search<'a, 'b> {
 
 impl Team {
     pub(crate) fn allocate(&self, demand: Demand, origin: Origin) -> Result<Allocation> {
-        self.collective(Call::new(CallKind::Allocate, origin), |collective| {
+        let kind = match demand.arena {
+            Arena::Heap => CallKind::Allocate,
+            _ => CallKind::AllocateDevice,
+        };
+        self.collective(Call::new(kind, origin), |collective| {
             collective.allocate(demand)
         })
     }
@@ -97,24 +102,25 @@ impl Team {
 impl Collective<'_> {
     /// Every member gets the object, or every member gets the same error.
     pub(super) fn allocate(&mut self, demand: Demand) -> Result<Allocation> {
-        let team = self.team;
+        let (team, arena) = (self.team, demand.arena);
         self.state.objects += 1;
         let layout = &transport::get().topology.segment.layout;
         let mut search = Search {
             id: allocator::object_id(team.id(), self.state.objects),
             collective: self,
+            arena,
             contents: demand.contents,
             bytes: demand.count.saturating_mul(demand.size),
             align: if demand.align.is_power_of_two() {
-                demand.align.clamp(GRANULE, 2 * MAX_ALIGN)
+                demand.align.clamp(arena.granule(), 2 * MAX_ALIGN)
             } else {
                 2 * MAX_ALIGN
             },
             max_align: layout.align,
-            heap: layout.heap.len(),
+            heap: arena.len(),
         };
         let (claim, (holdings, mark)) = {
-            let mut allocator = allocator::lock();
+            let mut allocator = allocator::lock(arena);
             let tries = !search.is_large() && search.align <= search.max_align;
             (
                 tries.then(|| search.claim_first(&mut allocator)).flatten(),
@@ -124,7 +130,7 @@ impl Collective<'_> {
         transport::quiet_network(Contexts::ALL);
         let (agreed, vote) = search.vote(claim, holdings, Found::empty());
 
-        let mut allocator = allocator::lock();
+        let mut allocator = allocator::lock(arena);
         if agreed.is_some() {
             allocator.hold(team, search.id);
         }
@@ -134,7 +140,7 @@ impl Collective<'_> {
         let sweep_due = allocator.is_sweep_due();
         drop(allocator);
         if sweep_due {
-            allocator::sweep(team, Sweep::Routine);
+            allocator::sweep(arena, team, Sweep::Routine);
         }
         let offset = match agreed {
             Some(offset) => offset,
@@ -143,6 +149,7 @@ impl Collective<'_> {
         let (len, align, id) = (search.len(), search.align, search.id);
         Ok(Allocation {
             peers: team.0.peers.clone(),
+            arena,
             offset,
             len,
             align,
@@ -180,7 +187,9 @@ impl Search<'_, '_> {
     }
 
     fn len(&self) -> usize {
-        self.bytes.max(1).next_multiple_of(GRANULE)
+        // A granule is a power of two, so this needs no division.
+        let mask = self.arena.granule() - 1;
+        (self.bytes.max(1) + mask) & !mask
     }
 
     /// The claim of a small object's first round.
@@ -208,17 +217,18 @@ impl Search<'_, '_> {
     }
 
     fn fill(&self, offset: Offset) {
-        let segment = &transport::get().topology.segment;
-        segment.mark_used(offset, self.len());
-        if let Contents::Zeros = self.contents {
-            // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
-            unsafe { segment.mapping.zero(offset, self.len()) };
+        if let Some(segment) = self.arena.host_segment() {
+            segment.mark_used(offset, self.len());
+            if let Contents::Zeros = self.contents {
+                // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
+                unsafe { segment.mapping.zero(offset, self.len()) };
+            }
+            back_with_huge_pages(offset, self.len());
+            if let Contents::Copied(bytes) = self.contents {
+                segment.local(offset, bytes.len()).copy_from(bytes);
+            }
         }
-        back_with_huge_pages(offset, self.len());
-        if let Contents::Copied(bytes) = self.contents {
-            segment.local(offset, bytes.len()).copy_from(bytes);
-        }
-        allocator::show(offset, self.id);
+        allocator::show(self.arena, offset, self.id);
     }
 
     /// Returns the claim if all members made the same one, and otherwise gives it up.
@@ -251,8 +261,8 @@ impl Search<'_, '_> {
 
         let agreed = !vote[0].any(Found::NO_CLAIM | Found::OTHER_RANGE | Found::OTHER_DEMAND);
         if let Some(offset) = claim.filter(|_| !agreed) {
-            allocator::show(offset, 0);
-            allocator::lock()
+            allocator::show(self.arena, offset, 0);
+            allocator::lock(self.arena)
                 .free
                 .release(offset.0..offset.0 + self.len());
         }
@@ -283,7 +293,7 @@ impl Search<'_, '_> {
         } else {
             None
         };
-        let mut allocator = allocator::lock();
+        let mut allocator = allocator::lock(self.arena);
         allocator.searching.retain(|&id| id != team.id());
         let Some(offset) = found else {
             drop(allocator);
@@ -302,13 +312,14 @@ impl Search<'_, '_> {
         let (team, started) = (self.collective.team, Instant::now());
         let mut thorough = false;
         loop {
-            let activity = allocator::lock().activity();
+            let activity = allocator::lock(self.arena).activity();
             let extent = if thorough {
                 Sweep::Full
             } else {
                 Sweep::Routine
             };
-            let others_hold = (thorough || self.is_large()) && allocator::sweep(team, extent);
+            let others_hold =
+                (thorough || self.is_large()) && allocator::sweep(self.arena, team, extent);
             let (patient, len) = (started.elapsed() < GRACE, self.len());
 
             let hope = |allocator: &Allocator| {
@@ -325,7 +336,9 @@ impl Search<'_, '_> {
                 return None;
             }
             if found.contains(Found::OUTRANKED) || (thorough && !contended) {
-                allocator::lock().searching.retain(|&id| id != team.id());
+                allocator::lock(self.arena)
+                    .searching
+                    .retain(|&id| id != team.id());
                 std::thread::sleep(Duration::from_micros(100));
             }
             thorough = true;
@@ -342,7 +355,7 @@ impl Search<'_, '_> {
         let (id, mut reach, mut attempt) = (self.collective.team.id(), 0, 0u32);
         let mut found = Found::empty();
         loop {
-            let mut allocator = allocator::lock();
+            let mut allocator = allocator::lock(self.arena);
             let outranked = allocator.searching.iter().any(|&other| other < id);
             found.set(Found::OUTRANKED, outranked);
             found.set(Found::HOPE, hope(&allocator));
@@ -392,7 +405,7 @@ impl Search<'_, '_> {
 
     fn exhaustion(&mut self, demand: &Demand) -> Error {
         let mine = {
-            let mut allocator = allocator::lock();
+            let mut allocator = allocator::lock(self.arena);
             [allocator.free.longest(), allocator.pending_bytes()]
         };
         let [([longest, pending], pe), _] = self.collective.extremes(mine);
@@ -404,6 +417,7 @@ impl Search<'_, '_> {
             bytes if bytes < 1024 => Bytes(bytes).to_string(),
             bytes => format!("{} ({bytes} bytes)", Bytes(bytes)),
         };
+        let (name, advice) = self.arena.name_and_advice();
         let mut remarks = String::new();
         if longest >= self.bytes {
             remarks += ", and no range that fits is free on all members";
@@ -416,7 +430,7 @@ impl Search<'_, '_> {
         }
         error!(
             OutOfMemory,
-            "PE {pe}: cannot allocate {wanted}: the largest free range is {} of a {} heap{remarks}; raise SHMEM_SYMMETRIC_SIZE",
+            "PE {pe}: cannot allocate {wanted}: the largest free range is {} of a {} {name}{remarks}; {advice}",
             Bytes(longest),
             Bytes(self.heap)
         )

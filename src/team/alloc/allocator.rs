@@ -12,6 +12,7 @@
 //! **Cost.** A slow member may hold any number of objects that this PE has dropped. So a routine
 //! sweep asks about the new drops, and only a bounded share of the older ones, in turn.
 
+use super::arena::Arena;
 use crate::heap::table::{self, Entry};
 use crate::heap::{FreeRanges, Offset};
 use crate::lock::{Guard, Lock};
@@ -20,7 +21,7 @@ use crate::transport::{self, Completion, Ctx, Peer};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 /// How much may be dropped before a sweep, in objects and bytes.
 const SWEEP_FROM: [usize; 2] = [64, 4 << 20];
@@ -65,6 +66,7 @@ struct TeamObjects {
 type Query = (Arc<[&'static Peer]>, Vec<(Key, Dropped)>);
 
 pub(super) struct Allocator {
+    arena: Arena,
     pub free: FreeRanges,
     /// The teams whose members are all searching for a range, and may hold a claim here.
     pub searching: Vec<u64>,
@@ -85,10 +87,12 @@ pub(super) struct Allocator {
     peak: usize,
 }
 
-pub(super) fn lock() -> Guard<'static, Allocator> {
-    static ALLOCATOR: LazyLock<Lock<Allocator>> = LazyLock::new(|| {
+pub(super) fn lock(arena: Arena) -> Guard<'static, Allocator> {
+    static ALLOCATORS: [OnceLock<Lock<Allocator>>; 3] = [const { OnceLock::new() }; 3];
+    let allocator = ALLOCATORS[arena as usize].get_or_init(|| {
         Lock::new(Allocator {
-            free: FreeRanges::new(transport::get().topology.segment.layout.heap.clone()),
+            arena,
+            free: FreeRanges::new(0..arena.len()),
             searching: Vec::new(),
             teams: BTreeMap::new(),
             to_sweep: Vec::new(),
@@ -101,17 +105,17 @@ pub(super) fn lock() -> Guard<'static, Allocator> {
             peak: 0,
         })
     });
-    ALLOCATOR.lock()
+    allocator.lock()
 }
 
-fn word(object: Offset) -> Entry<'static> {
+fn word(arena: Arena, object: Offset) -> Entry<'static> {
     let segment = &transport::get().topology.segment;
-    Entry(&segment.local(segment.layout.table_entry(object), 8).words()[0])
+    Entry(&segment.local(arena.table_entry(object), 8).words()[0])
 }
 
 /// Shows an id, or none for 0, at a range that this PE has claimed.
-pub(super) fn show(object: Offset, id: u64) {
-    word(object).show(id);
+pub(super) fn show(arena: Arena, object: Offset, id: u64) {
+    word(arena, object).show(id);
 }
 
 /// The id of a team's `serial`th object: never 0, and spread so that sums of ids do not collide.
@@ -124,9 +128,9 @@ pub(super) fn object_id(team: u64, serial: u64) -> u64 {
     mix(mix(team.wrapping_add(1)).wrapping_add(serial)).max(1)
 }
 
-pub(super) fn drop_object(team: &Team, offset: Offset, len: usize, id: u64) {
-    transport::get().clear_when_quiet(word(offset), id);
-    let allocator = &mut *lock();
+pub(super) fn drop_object(arena: Arena, team: &Team, offset: Offset, len: usize, id: u64) {
+    transport::get().clear_when_quiet(word(arena, offset), id);
+    let allocator = &mut *lock(arena);
     let objects = allocator
         .teams
         .get_mut(&team.id())
@@ -139,7 +143,7 @@ pub(super) fn drop_object(team: &Team, offset: Offset, len: usize, id: u64) {
     }
     allocator.drops += 1;
     allocator.pending = [allocator.pending[0] + 1, allocator.pending[1] + len];
-    if allocator.pending[1] >= GIVE_BACK_FROM.max(allocator.sweep_at[1]) {
+    if allocator.pending[1] >= GIVE_BACK_FROM.max(allocator.sweep_at[1]) && arena == Arena::Heap {
         GIVE_BACK.store(true, Relaxed);
     }
 }
@@ -149,7 +153,7 @@ pub(super) fn drop_object(team: &Team, offset: Offset, len: usize, id: u64) {
 pub(in crate::team) fn give_back_dropped(team: &Team) {
     if GIVE_BACK.load(Relaxed) {
         GIVE_BACK.store(false, Relaxed);
-        sweep(team, Sweep::Routine);
+        sweep(Arena::Heap, team, Sweep::Routine);
     }
 }
 
@@ -168,21 +172,17 @@ impl Allocator {
     }
 
     pub fn update_peak(&mut self) {
-        self.peak = self.peak.max(
-            transport::get().topology.segment.layout.heap.len()
-                - self.free.total()
-                - self.pending[1],
-        );
+        self.peak = self
+            .peak
+            .max(self.arena.len() - self.free.total() - self.pending[1]);
     }
 
     /// The sum of the team's ids that this PE holds, and a mark for [`Self::free_dropped_before`].
     pub fn holdings(&self, team: &Team) -> (u64, u64) {
-        (
-            self.teams
-                .get(&team.id())
-                .map_or(0, |objects| objects.held.1),
-            self.drops,
-        )
+        let objects = self.teams.get(&team.id());
+        let sum = objects.map_or(0, |objects| objects.held.1);
+        // Members that ask for different sizes may be in different arenas, whose sums must differ.
+        (sum.wrapping_add(self.arena as u64), self.drops)
     }
 
     /// Frees what the team had dropped at `mark`. Every member must have held the same objects at
@@ -198,7 +198,7 @@ impl Allocator {
             return;
         };
         while let Some((_, dropped)) = objects.new_drops.pop_front_if(|(key, _)| *key < keys.end) {
-            dropped.release(&mut self.free, &mut self.pending);
+            dropped.release(self.arena, &mut self.free, &mut self.pending);
         }
         self.sweep_at =
             [0, 1].map(|i| self.sweep_at[i].min(SWEEP_FROM[i].max(2 * self.pending[i])));
@@ -207,7 +207,7 @@ impl Allocator {
     /// Frees an object that no member holds, unless another thread has just done so.
     fn free_old(&mut self, key: Key) {
         if let Some(dropped) = self.old_drops.remove(&key) {
-            dropped.release(&mut self.free, &mut self.pending);
+            dropped.release(self.arena, &mut self.free, &mut self.pending);
             self.forget_if_unused(key.0);
         }
     }
@@ -270,22 +270,22 @@ impl Allocator {
 
 impl Dropped {
     /// Frees the range, and its pages if it is large, once every member has dropped the object.
-    fn release(self, free: &mut FreeRanges, pending: &mut [usize; 2]) {
+    fn release(self, arena: Arena, free: &mut FreeRanges, pending: &mut [usize; 2]) {
         let Self { offset, len, .. } = self;
         *pending = [pending[0] - 1, pending[1] - len];
-        let segment = &transport::get().topology.segment;
-        // SAFETY: this PE has dropped the object, and the range is not yet free for another.
-        unsafe { segment.mapping.punch(offset, len) };
-        segment.mark_unused(offset, len);
+        if let Some(segment) = arena.host_segment() {
+            // SAFETY: this PE has dropped the object, and the range is not yet free for another.
+            unsafe { segment.mapping.punch(offset, len) };
+            segment.mark_unused(offset, len);
+        }
         free.release_for_reuse(offset.0..offset.0 + len);
     }
 }
 
 /// Leaves in `objects` those that none of `members` holds.
-fn keep_released(members: &[&Peer], objects: &mut Vec<(Key, Dropped)>) {
+fn keep_released(arena: Arena, members: &[&Peer], objects: &mut Vec<(Key, Dropped)>) {
     /// The most words that are being read at once.
     const AT_ONCE: usize = 4096;
-    let layout = &transport::get().topology.segment.layout;
     for members in members.chunks(AT_ONCE.div_ceil(objects.len())) {
         let mut words = vec![0u64; objects.len() * members.len()];
         // It comes second, so that a panic drops it before the words.
@@ -294,10 +294,7 @@ fn keep_released(members: &[&Peer], objects: &mut Vec<(Key, Dropped)>) {
             .iter()
             .flat_map(|(_, object)| members.iter().map(move |peer| (peer, object.offset)));
         for ((peer, object), word) in places.zip(&mut words) {
-            let (entry, word) = (
-                layout.table_entry(object),
-                std::slice::from_mut(word).into(),
-            );
+            let (entry, word) = (arena.table_entry(object), std::slice::from_mut(word).into());
             // SAFETY: the entry lies in the member's table, and `words` outlives the wait.
             unsafe { peer.get_nb(Ctx::DEFAULT, entry, word, Some(&done)) };
         }
@@ -311,24 +308,24 @@ fn keep_released(members: &[&Peer], objects: &mut Vec<(Key, Dropped)>) {
 
 /// Frees dropped objects that no member holds. Returns whether one of another team than `team` is
 /// still held: its holder may be just about to drop it, while `team`'s are in its collective.
-pub(super) fn sweep(team: &Team, extent: Sweep) -> bool {
-    let queries = lock().start_sweep(extent);
+pub(super) fn sweep(arena: Arena, team: &Team, extent: Sweep) -> bool {
+    let queries = lock(arena).start_sweep(extent);
     let mut held_outside = false;
     for (members, mut objects) in queries {
         let (asked, ((owner, _), _)) = (objects.len(), objects[0]);
-        keep_released(&members, &mut objects);
+        keep_released(arena, &members, &mut objects);
         held_outside |= owner != team.id() && objects.len() < asked;
-        let mut allocator = lock();
+        let mut allocator = lock(arena);
         objects.iter().for_each(|&(key, _)| allocator.free_old(key));
     }
-    let mut allocator = lock();
+    let mut allocator = lock(arena);
     allocator.sweep_at = [0, 1].map(|i| SWEEP_FROM[i].max(2 * allocator.pending[i]));
     held_outside
 }
 
 /// The most that this PE's objects have taken up at once.
 pub(crate) fn heap_peak() -> usize {
-    lock().peak
+    lock(Arena::Heap).peak
 }
 
 /// The state of one PE's symmetric heap, in bytes.
@@ -352,8 +349,8 @@ impl Team {
     ///
     /// An object counts as free here once every member has dropped it and then met in a barrier.
     pub fn heap_stats(&self) -> HeapStats {
-        sweep(self, Sweep::Full);
-        let (size, mut allocator) = (transport::get().topology.segment.layout.heap.len(), lock());
+        sweep(Arena::Heap, self, Sweep::Full);
+        let (size, mut allocator) = (Arena::Heap.len(), lock(Arena::Heap));
         let free = allocator.free.total();
         HeapStats {
             size,

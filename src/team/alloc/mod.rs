@@ -1,4 +1,4 @@
-//! Collective allocation from the one heap, and the end of an object's life.
+//! Collective allocation from an [arena], and the end of an object's life.
 //!
 //! Each PE has a private map of its free ranges. Members [agree] on a range that is free on all of
 //! them; other PEs are not involved and keep it. Dropping is local, and the [allocator] finds out
@@ -6,11 +6,13 @@
 
 mod agree;
 mod allocator;
+mod arena;
 mod resize;
 
 pub use allocator::HeapStats;
 pub(super) use allocator::give_back_dropped;
 pub(crate) use allocator::heap_peak;
+pub(crate) use arena::Arena;
 
 use super::members::{Team, member};
 use crate::heap::{Offset, Region};
@@ -24,6 +26,7 @@ const LARGE: usize = 256 << 10;
 /// What a member asks for.
 #[derive(Clone, Copy)]
 pub(crate) struct Demand<'a> {
+    pub arena: Arena,
     pub count: usize,
     /// The size of each of `count` elements.
     pub size: usize,
@@ -46,6 +49,7 @@ pub(crate) enum Contents<'a> {
 impl<'a> Demand<'a> {
     pub fn of<T>(count: usize, contents: Contents<'a>) -> Self {
         Self {
+            arena: Arena::Heap,
             count,
             size: size_of::<T>(),
             align: align_of::<T>(),
@@ -59,6 +63,7 @@ impl<'a> Demand<'a> {
 pub(crate) struct Allocation {
     /// A copy of the team's list, which saves a load on every access.
     peers: Arc<[&'static Peer]>,
+    arena: Arena,
     offset: Offset,
     /// The bytes set aside: whole granules, at least one.
     len: usize,
@@ -116,6 +121,6 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        allocator::drop_object(&self.team, self.offset, self.len, self.id);
+        allocator::drop_object(self.arena, &self.team, self.offset, self.len, self.id);
     }
 }

@@ -34,6 +34,7 @@ impl Allocation {
             if !self.resize_in_place(collective, kept, bytes, started) {
                 let (align, contents) = (self.align, Contents::Zeros);
                 match collective.allocate(Demand {
+                    arena: self.arena,
                     count,
                     size,
                     align,
@@ -83,7 +84,9 @@ impl Allocation {
         }
         if len < self.len {
             segment.mark_unused(new_end, self.len - len);
-            allocator::lock().free.release_for_reuse(new_end.0..end.0);
+            allocator::lock(self.arena)
+                .free
+                .release_for_reuse(new_end.0..end.0);
         }
         agree::back_with_huge_pages(self.offset + kept, bytes - kept);
         self.len = len;
@@ -106,8 +109,8 @@ impl Allocation {
             } else {
                 Sweep::Routine
             };
-            let hope = allocator::sweep(&self.team, extent) && is_patient;
-            let mut allocator = allocator::lock();
+            let hope = allocator::sweep(self.arena, &self.team, extent) && is_patient;
+            let mut allocator = allocator::lock(self.arena);
             allocator.searching.push(self.team.id());
             let mine = if allocator.free.claim(range.clone()) {
                 CLAIMED
@@ -118,7 +121,7 @@ impl Allocation {
             };
             drop(allocator);
             let [([least], _), _] = collective.extremes([mine]);
-            let mut allocator = allocator::lock();
+            let mut allocator = allocator::lock(self.arena);
             allocator.searching.retain(|&id| id != self.team.id());
             if mine == CLAIMED && least != CLAIMED {
                 allocator.free.release(range.clone());
