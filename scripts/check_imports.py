@@ -44,7 +44,7 @@ LAYERS = {
         "tagged",
         "progress",
         "wait",
-        "rma",
+        "rma server",
         "life summary",
     ],
 }

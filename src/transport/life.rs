@@ -125,6 +125,8 @@ impl Transport {
 
     /// Follows finalisation's barrier, and is then collective; or follows a suspension.
     pub fn close(&'static self) -> Result<()> {
+        #[cfg(any(feature = "serde", feature = "cuda"))]
+        super::server::close(self);
         if !self.is_suspended() {
             self.enter(Stage::Draining);
             self.drain_all(Stage::Leaving)?;

@@ -13,6 +13,7 @@
 //! | [`progress`] | the engine under its one lock, the thread, schedules |
 //! | [`wait`] | back-off, the watchdog, finalize notices |
 //! | [`rma`] | put, get, atomics, fence, quiet |
+//! | `server` | the thread that runs handlers for other PEs; with the feature `serde` or `cuda` |
 //! | [`life`] | start and end |
 
 mod base;
@@ -21,6 +22,8 @@ mod life;
 mod net;
 mod progress;
 mod rma;
+#[cfg(any(feature = "serde", feature = "cuda"))]
+pub(crate) mod server;
 mod shm;
 mod summary;
 pub(crate) mod tagged;

@@ -44,6 +44,13 @@ impl Topology {
         Some(Doorbell::at(word))
     }
 
+    /// The doorbell on which a same-host PE's server sleeps.
+    pub fn server_doorbell(&self, pe: Pe) -> Option<Doorbell> {
+        // It lies two cache lines after the other one, which every message reads.
+        let word = (self.peer(pe)).region(self.segment.layout.doorbell() + 128, 4)?;
+        Some(Doorbell::at(word))
+    }
+
     pub fn own_doorbell(&self) -> Doorbell {
         self.doorbell(self.me).expect("a PE maps its own memory")
     }

@@ -1,7 +1,7 @@
 //! The process's one transport, and the ways into its engine.
 
 use super::engine::Engine;
-use crate::job::NoUnwind;
+use crate::job::{NoUnwind, Pe};
 use crate::lock::{Guard, Lock};
 use crate::sys;
 use crate::transport::base::stage::{AtomicStage, Stage};
@@ -13,8 +13,8 @@ use crate::transport::tagged::rendezvous::{Copied, CopyJob};
 use crate::transport::tagged::router::Network;
 use std::os::fd::RawFd;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, fence};
 use std::time::{Duration, Instant};
 
 static TRANSPORT: OnceLock<Transport> = OnceLock::new();
@@ -148,7 +148,24 @@ impl Transport {
     #[inline(always)]
     fn leave(&self, mut engine: Guard<Engine>) -> Option<CopyJob> {
         self.follow_up(&mut engine);
-        engine.matcher.rendezvous.copies.pop_front()
+        let copy = engine.matcher.rendezvous.copies.pop_front();
+        if engine.matcher.has_request {
+            engine.matcher.has_request = false;
+            // The server may take this thread's core at once, and needs the lock.
+            drop(engine);
+            self.wake_server(self.topology.me);
+        }
+        copy
+    }
+
+    /// Wakes the server of a same-host PE, which then sees all that this thread has stored.
+    #[inline(never)]
+    pub(in crate::transport) fn wake_server(&self, pe: Pe) {
+        if let Some(doorbell) = self.topology.server_doorbell(pe) {
+            // Pairs with `Doorbell::arm`: either this sees the sleeper, or that sees the stores.
+            fence(SeqCst);
+            doorbell.ring();
+        }
     }
 
     #[inline(always)]

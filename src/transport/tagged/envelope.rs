@@ -13,6 +13,13 @@ impl Channel {
     /// For finalize notices.
     pub const FINALIZE: Self = Self(6);
 
+    /// For requests to a PE's server. It needs credit.
+    pub const SERVER: Self = Self(3);
+
+    /// For that server's replies. It needs credit.
+    #[cfg(any(feature = "serde", feature = "cuda"))]
+    pub const REPLY: Self = Self(7);
+
     /// A team's collectives. Their algorithms bound what is unread, so it needs no credit.
     pub fn collective(team: u64) -> Self {
         Self(team << 2)

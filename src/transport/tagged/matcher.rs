@@ -33,6 +33,8 @@ pub(crate) struct Matcher {
     pub rendezvous: Rendezvous,
     /// Buffers of unexpected messages that have been read.
     spare: Vec<Vec<u8>>,
+    /// A request for the server has arrived, and nobody has woken that yet.
+    pub has_request: bool,
 }
 
 #[inline]
@@ -48,6 +50,7 @@ impl Matcher {
             credit: Credit::new(n_pes),
             rendezvous: Rendezvous::default(),
             spare: Vec::new(),
+            has_request: false,
         }
     }
 
@@ -189,6 +192,7 @@ impl Matcher {
     }
 
     fn arrive(&mut self, router: &mut Router, header: Header, body: Body<&[u8]>) {
+        self.has_request |= header.envelope.channel == Channel::SERVER;
         let queues = &mut self.queues[queues_of(header.envelope.channel)];
         while let Some((serial, posted)) = queues.posted.take(&header) {
             let (landing, rest) = posted.take(header);
