@@ -22,7 +22,7 @@ CRATES = ["src/lib.rs", "src/bin/symheap/main.rs", "capi/src/lib.rs", "rofi/src/
 LAYERS = {
     "src": [
         "sys",
-        "error record sync config",
+        "element error record sync config",
         "launch",
         "boot",
         "job",

@@ -70,6 +70,8 @@ class Interface:
         known = self.paths.get(path["id"])
         foreign = known["path"][-1] if known and known["crate_id"] != 0 else PRIVATE
         name: str = self.names.get(path["id"], foreign)
+        # The two bounds are met by the same types, and each implies the other.
+        name = "Pod" if name == "Element" else name
         return name + self.arguments(path["args"])
 
     def arguments(self, arguments: Json) -> str:

@@ -34,6 +34,7 @@
 //! - [`scope`] holds non-blocking operations, and a [phase](Team::phase) gives plain slices.
 //! - [`message`] has two-sided send and receive.
 //! - [`Global`] runs batches of scattered operations, and a [`Mailbox`] sends items to their owners.
+//! - A [`Slab`] holds values that one PE allocates alone, and [`GlobalPtr`]s link them.
 //! - [`testing`] runs multi-PE tests under `cargo test`.
 //!
 //! | feature | adds |
@@ -51,6 +52,7 @@ mod boot;
 #[doc(hidden)]
 pub mod bridge;
 mod config;
+mod element;
 mod error;
 mod heap;
 mod irregular;
@@ -71,14 +73,16 @@ pub mod testing;
 mod threads;
 mod transport;
 
+pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use irregular::{Distribution, Global, Mailbox, Outbox};
 #[cfg(feature = "rayon")]
 pub use rayon;
 pub use runtime::{World, init};
 pub use sym::{
-    Access, Cmp, Comparands, Context, Exclusive, Loan, ReadOnly, ReadWrite, Remote, RemoteBlocks,
-    RemoteSlice, Scope, Shared, SharedView, Signal, SymBox, SymLock, SymLockGuard, SymSlice, scope,
+    Access, Cmp, Comparands, Context, Exclusive, GlobalPtr, Loan, ReadOnly, ReadWrite, Remote,
+    RemoteBlocks, RemoteSlice, Scope, Shared, SharedView, Signal, Slab, SymBox, SymLock,
+    SymLockGuard, SymSlice, scope,
 };
 pub use team::{Arrival, HeapStats, Team};
 pub use {bytemuck, num_complex};

@@ -11,6 +11,8 @@
 //! | atomics only: [`SwapIfLt`], [`SwapIfLe`], [`SwapIfGt`], [`SwapIfGe`] | yes | yes | |
 //! | atomics only: [`SwapMasked`] | yes | | |
 //!
+//! An operator that reduces a type also reduces arrays of it, such as `[f64; 2]`, element by element.
+//!
 //! The traits here are sealed. They serve as bounds, and their hidden items may change in any release.
 
 mod kernel;
@@ -59,13 +61,20 @@ pub(crate) mod sealed {
 use sealed::{Atomically, Combine};
 
 /// An operator that can be applied atomically to a `T`.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not an atomic operation on `{T}`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an atomic operation on `{T}`",
+    note = "the table in `symheap::op` says which operators a type has; `fetch_update` applies any closure"
+)]
 pub trait AtomicOp<T>: Atomically<T> {}
 
 /// An operator that can reduce values of type `T`: one of this module's, or a closure
 /// `Fn(T, T) -> T` that is associative. A closure need not be commutative: its first argument comes
 /// from lower ranks than its second.
-#[diagnostic::on_unimplemented(message = "`{Self}` cannot reduce values of type `{T}`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot reduce values of type `{T}`",
+    note = "the operators in `symheap::op` reduce numbers and arrays of them; `Min` and `Max` need an order, and `And`, `Or` and `Xor` integers",
+    note = "for any other type, pass a closure such as `|a: {T}, b: {T}| ...`; for conditions, use `Team::any` or `Team::all`"
+)]
 pub trait ReduceOp<T>: Combine<T> {}
 
 /// The low byte of every closure's code.
@@ -89,6 +98,7 @@ macro_rules! plain {
         #[derive(Clone, Copy, Debug)]
         pub struct $name;
 
+        #[diagnostic::do_not_recommend]
         impl<T: $bound> AtomicOp<T> for $name {}
 
         impl<T: $bound> Atomically<T> for $name {
@@ -104,7 +114,20 @@ macro_rules! reducing {
     ($($(#[$doc:meta])* $name:ident: $bound:ident;)*) => {$(
         plain! { $(#[$doc])* $name: $bound; }
 
+        #[diagnostic::do_not_recommend]
         impl<T: $bound> ReduceOp<T> for $name {}
+
+        #[diagnostic::do_not_recommend]
+        impl<T: Copy, const N: usize> ReduceOp<[T; N]> for $name where $name: ReduceOp<T> {}
+
+        impl<T: Copy, const N: usize> Combine<[T; N]> for $name where $name: Combine<T> {
+            const CODE: u32 = <$name as Combine<T>>::CODE;
+
+            #[inline(always)]
+            fn combine(&self, earlier: [T; N], later: [T; N]) -> [T; N] {
+                std::array::from_fn(|index| Combine::<T>::combine(self, earlier[index], later[index]))
+            }
+        }
 
         impl<T: $bound> Combine<T> for $name {
             const CODE: u32 = (T::TYPE as u32) << 8 | Op::$name as u32;
@@ -123,6 +146,7 @@ macro_rules! comparing {
         #[derive(Clone, Copy, Debug)]
         pub struct $name<T>(pub T);
 
+        #[diagnostic::do_not_recommend]
         impl<T: $bound> AtomicOp<T> for $name<T> {}
 
         impl<T: $bound> Atomically<T> for $name<T> {

@@ -10,7 +10,9 @@ pub fn a_handle_is_no_reference(word: SymBox<u64>, row: SymSlice<u64>) {
 }
 
 pub fn elements_are_plain_data(world: &Team) {
-    let _ = world.alloc(true); //~ E0277
+    let _ = world.alloc(true); //~ `bool` is not plain data
+    let _ = world.broadcast(String::new(), 0); //~ `String` is not plain data
+    world.send(0, &[Mine]); //~ `Mine` is not plain data
     let _ = world.alloc(&1u8); //~ E0277
     let _ = world.alloc((1u8, 2u64)); //~ E0277
 }
@@ -80,12 +82,22 @@ pub fn plain_access_outside_a_phase_is_unsafe(row: &mut SymSlice<u64>) {
 
 pub fn operators_fit_their_types(float: &SymBox<f64>, complex: &SymBox<Complex<f32>>, wide: &SymBox<u128>) {
     let one = Complex::new(1.0, 0.0);
-    float.on(0).apply(Xor, 1.0); //~ E0277
+    float.on(0).apply(Xor, 1.0); //~ is not an atomic operation on `f64`
     float.on(0).apply(SwapMasked(1.0), 1.0); //~ E0277
-    float.team().reduce(1.0f64, And); //~ E0277
+    float.team().reduce(1.0f64, And); //~ cannot reduce values of type `f64`
+    float.team().reduce([1.0f64; 2], And); //~ cannot reduce values of type `[f64; 2]`
+    float.team().reduce(1u128, Sum); //~ cannot reduce values of type `u128`
     complex.on(0).apply(Min, one); //~ E0277
     complex.on(0).apply(SwapIfLt(one), one); //~ E0277
     wide.on(0).fetch_add(1); //~ E0599
+}
+
+pub fn a_pointer_has_no_arithmetic(head: &SymBox<symheap::GlobalPtr<u64>>) {
+    head.on(0).fetch_add(head.on(0).load()); //~ E0599
+}
+
+pub fn a_pod_bound_is_enough<T: symheap::bytemuck::Pod>(world: &Team, value: T) -> T {
+    world.alloc(world.broadcast(value, 0)).unwrap().local().get()
 }
 
 #[derive(Clone, Copy)]

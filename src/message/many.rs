@@ -5,7 +5,7 @@ use super::receive::{Target, buffer_at};
 use super::{Match, Status, unit};
 use crate::transport::tagged::{Outcome, Parts};
 use crate::transport::wait;
-use crate::{Result, Scope, Team};
+use crate::{Element, Result, Scope, Team};
 use bytemuck::Pod;
 use std::fmt;
 use std::iter::FusedIterator;
@@ -56,7 +56,7 @@ impl Team {
     /// # Panics
     /// If the team has no such member, or `into` is empty.
     #[track_caller]
-    pub fn recv_many_nb<'scope, 'env, T: Pod>(
+    pub fn recv_many_nb<'scope, 'env, T: Element>(
         &self,
         scope: &'scope Scope<'env>,
         from: impl Into<Match>,

@@ -7,7 +7,7 @@ use crate::heap::Region;
 use crate::job::NoUnwind;
 use crate::transport::tagged::{Parts, Request, Room, Selector};
 use crate::transport::wait;
-use crate::{Result, Scope, Team, transport};
+use crate::{Element, Result, Scope, Team, transport};
 use bytemuck::Pod;
 use std::fmt;
 use std::marker::PhantomData;
@@ -75,7 +75,7 @@ impl Team {
     /// If the message is too long, or no whole number of elements. It then stays queued.
     #[inline]
     #[track_caller]
-    pub fn recv<T: Pod>(&self, from: impl Into<Match>, into: &mut [T]) -> Result<Status> {
+    pub fn recv<T: Element>(&self, from: impl Into<Match>, into: &mut [T]) -> Result<Status> {
         self.recv_bytes(from.into(), bytemuck::cast_slice_mut(into), unit::<T>())
     }
 
@@ -105,7 +105,7 @@ impl Team {
     /// });
     /// ```
     #[track_caller]
-    pub fn recv_nb<'scope, 'env, T: Pod>(
+    pub fn recv_nb<'scope, 'env, T: Element>(
         &self,
         scope: &'scope Scope<'env>,
         from: impl Into<Match>,
@@ -124,7 +124,7 @@ impl Team {
     /// # Errors
     /// As for [`recv`](Self::recv).
     #[track_caller]
-    pub fn recv_vectored<'a, T: Pod>(
+    pub fn recv_vectored<'a, T: Element>(
         &self,
         from: impl Into<Match>,
         parts: impl IntoIterator<Item = &'a mut [T]>,
@@ -143,7 +143,7 @@ impl Team {
 
     /// Starts to receive a message that fills `parts` in turn.
     #[track_caller]
-    pub fn recv_vectored_nb<'scope, 'env, T: Pod>(
+    pub fn recv_vectored_nb<'scope, 'env, T: Element>(
         &self,
         scope: &'scope Scope<'env>,
         from: impl Into<Match>,
@@ -165,7 +165,7 @@ impl Team {
     /// # Errors
     /// If the message is no whole number of elements.
     #[track_caller]
-    pub fn probe<T: Pod>(&self, from: impl Into<Match>) -> Result<Status> {
+    pub fn probe<T: Element>(&self, from: impl Into<Match>) -> Result<Status> {
         let (from, unit, mut found) = (from.into().resolve(self), unit::<T>(), None);
         transport::get().assert_open();
         Operation::new(Goal::Receive {
@@ -185,7 +185,7 @@ impl Team {
     /// # Errors
     /// As for [`probe`](Self::probe).
     #[track_caller]
-    pub fn try_probe<T: Pod>(&self, from: impl Into<Match>) -> Result<Option<Status>> {
+    pub fn try_probe<T: Element>(&self, from: impl Into<Match>) -> Result<Option<Status>> {
         let (from, mut found) = (from.into().resolve(self), None);
         transport::get().assert_open();
         wait::test(|| {

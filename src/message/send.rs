@@ -5,7 +5,7 @@ use super::pending::{Extra, Pending, ScopedRequest};
 use super::{To, unit};
 use crate::job::{NoUnwind, Pe};
 use crate::transport::tagged::{Envelope, Request};
-use crate::{Scope, Team, transport};
+use crate::{Element, Scope, Team, transport};
 use bytemuck::Pod;
 
 fn bytes_of<T: Pod>(values: &[T]) -> &[u8] {
@@ -28,7 +28,7 @@ impl Team {
     /// been received.
     #[inline]
     #[track_caller]
-    pub fn send<T: Pod>(&self, to: impl Into<To>, values: &[T]) {
+    pub fn send<T: Element>(&self, to: impl Into<To>, values: &[T]) {
         self.send_bytes(to.into(), bytes_of(values));
     }
 
@@ -37,19 +37,29 @@ impl Team {
     /// It waits only while more than 16,384 of the scope's sends wait to be received.
     #[inline]
     #[track_caller]
-    pub fn send_nb<'env, T: Pod>(&self, scope: &Scope<'env>, to: impl Into<To>, values: &'env [T]) {
+    pub fn send_nb<'env, T: Element>(
+        &self,
+        scope: &Scope<'env>,
+        to: impl Into<To>,
+        values: &'env [T],
+    ) {
         self.start_send(scope, to.into(), bytes_of(values), Extra::None);
     }
 
     /// Sends `parts`, end to end, as one message. They are copied together first.
     #[track_caller]
-    pub fn send_vectored<T: Pod>(&self, to: impl Into<To>, parts: &[&[T]]) {
+    pub fn send_vectored<T: Element>(&self, to: impl Into<To>, parts: &[&[T]]) {
         self.send_bytes(to.into(), &gathered(parts));
     }
 
     /// Starts to send `parts`, end to end, as one message. They are copied together first.
     #[track_caller]
-    pub fn send_vectored_nb<T: Pod>(&self, scope: &Scope<'_>, to: impl Into<To>, parts: &[&[T]]) {
+    pub fn send_vectored_nb<T: Element>(
+        &self,
+        scope: &Scope<'_>,
+        to: impl Into<To>,
+        parts: &[&[T]],
+    ) {
         self.start_send(scope, to.into(), &[], Extra::Gathered(gathered(parts)));
     }
 

@@ -1,6 +1,7 @@
 //! Handles, and the collective calls that allocate them.
 
 use super::{Place, Remote, RemoteSlice};
+use crate::Element;
 use crate::Result;
 use crate::heap::raw;
 use crate::team::{Allocation, Call, CallKind, Contents, Demand, Origin, Team};
@@ -40,7 +41,7 @@ impl Team {
     /// If the members ask for different sizes or alignments, or no range is free on all of them.
     /// Each gets the same error, and the team can go on. The same goes for every `alloc_` method.
     #[track_caller]
-    pub fn alloc<T: Pod>(&self, value: T) -> Result<SymBox<T>> {
+    pub fn alloc<T: Element>(&self, value: T) -> Result<SymBox<T>> {
         let object = self.alloc_slice_from(std::slice::from_ref(&value))?.object;
         Ok(SymBox {
             object,
@@ -50,7 +51,7 @@ impl Team {
 
     /// Allocates one value of all zero bytes, without building it on the stack first.
     #[track_caller]
-    pub fn alloc_zeroed<T: Pod>(&self) -> Result<SymBox<T>> {
+    pub fn alloc_zeroed<T: Element>(&self) -> Result<SymBox<T>> {
         Ok(SymBox {
             object: self.alloc_slice::<T>(1)?.object,
             element: PhantomData,
@@ -59,14 +60,14 @@ impl Team {
 
     /// Allocates `len` elements of all zero bytes.
     #[track_caller]
-    pub fn alloc_slice<T: Pod>(&self, len: usize) -> Result<SymSlice<T>> {
+    pub fn alloc_slice<T: Element>(&self, len: usize) -> Result<SymSlice<T>> {
         self.slice_of(Demand::of::<T>(len, Contents::Zeros))
     }
 
     /// Allocates `len` zeroed elements at an address that is a multiple of `align`, which must be
     /// a power of two up to 1 GiB.
     #[track_caller]
-    pub fn alloc_slice_aligned<T: Pod>(&self, len: usize, align: usize) -> Result<SymSlice<T>> {
+    pub fn alloc_slice_aligned<T: Element>(&self, len: usize, align: usize) -> Result<SymSlice<T>> {
         let align = if align.is_power_of_two() {
             align.max(align_of::<T>())
         } else {
@@ -80,7 +81,7 @@ impl Team {
 
     /// Allocates a copy of `values`. Members may give different values, but equally many.
     #[track_caller]
-    pub fn alloc_slice_from<T: Pod>(&self, values: &[T]) -> Result<SymSlice<T>> {
+    pub fn alloc_slice_from<T: Element>(&self, values: &[T]) -> Result<SymSlice<T>> {
         let contents = Contents::Copied(bytemuck::cast_slice(values));
         self.slice_of(Demand::of::<T>(values.len(), contents))
     }
@@ -88,7 +89,7 @@ impl Team {
     /// Allocates `len` elements, of which element `i` is `element(i)`. A panic there ends the job,
     /// and so does a collective of this team.
     #[track_caller]
-    pub fn alloc_slice_with<T: Pod>(
+    pub fn alloc_slice_with<T: Element>(
         &self,
         len: usize,
         mut element: impl FnMut(usize) -> T,

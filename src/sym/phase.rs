@@ -51,25 +51,27 @@ impl<T: Pod> Deref for SharedView<'_, T> {
 }
 
 mod sealed {
-    /// The most objects in one phase: one bit of a call's detail says how each is lent.
-    pub const MAX: usize = 24;
+    /// The objects that the first round compares: one bit of a call's detail says how each is lent.
+    pub const FIRST: usize = 24;
 
     pub struct Objects<'a> {
         pub(super) team: &'a super::Team,
-        pub(super) offsets: [usize; MAX],
+        pub(super) offsets: [usize; FIRST],
         pub(super) count: usize,
-        /// A bit for each that is exclusive.
+        /// A bit for each of the first that is exclusive.
         pub(super) modes: u32,
+        /// The offsets of the others, each with 1 added if it is exclusive.
+        pub(super) more: Vec<usize>,
     }
 
     pub trait Sealed {
         fn list(&self, objects: &mut Objects);
     }
 }
-use sealed::{MAX, Objects, Sealed};
+use sealed::{FIRST, Objects, Sealed};
 
-/// What a [phase](Team::phase) covers: an [`Exclusive`] or [`Shared`] loan, or a tuple of up to six
-/// loans or tuples. It is sealed.
+/// What a [phase](Team::phase) covers: an [`Exclusive`] or [`Shared`] loan, a tuple of up to six
+/// loans, or a `Vec` of any number. These nest. It is sealed.
 pub trait Loan: Sealed {
     /// What the body of the phase gets.
     type View<'phase>;
@@ -84,9 +86,10 @@ impl<'a> Objects<'a> {
     fn new(team: &'a Team) -> Self {
         Self {
             team,
-            offsets: [0; MAX],
+            offsets: [0; FIRST],
             count: 0,
             modes: 0,
+            more: Vec::new(),
         }
     }
 
@@ -97,9 +100,12 @@ impl<'a> Objects<'a> {
             self.team,
             object.team()
         );
-        assert!(self.count < MAX, "a phase covers at most {MAX} objects");
-        self.offsets[self.count] = object.offset().0;
-        self.modes |= u32::from(exclusive) << self.count;
+        if self.count < FIRST {
+            self.offsets[self.count] = object.offset().0;
+            self.modes |= u32::from(exclusive) << self.count;
+        } else {
+            self.more.push(object.offset().0 + usize::from(exclusive));
+        }
         self.count += 1;
     }
 
@@ -110,16 +116,21 @@ impl<'a> Objects<'a> {
             .detail(self.modes);
         transport::quiet(Contexts::ALL);
         self.team.collective(call, |collective| {
-            let mut others = self.offsets;
-            collective.round(&mut others[1..self.count], |ours, theirs| {
-                ours.iter_mut()
-                    .zip(theirs)
-                    .filter(|(a, b)| **a != **b)
-                    .for_each(|(a, _)| *a = usize::MAX);
-            });
-            if others[1..self.count].contains(&usize::MAX) {
-                collective.disagree_about("the objects after the first");
-            }
+            let mut compare = |offsets: &[usize]| {
+                let others = &mut [0; FIRST][..offsets.len()];
+                others.copy_from_slice(offsets);
+                collective.round(others, |ours, theirs| {
+                    ours.iter_mut()
+                        .zip(theirs)
+                        .filter(|(a, b)| **a != **b)
+                        .for_each(|(a, _)| *a = usize::MAX);
+                });
+                if others.contains(&usize::MAX) {
+                    collective.disagree_about("the objects after the first");
+                }
+            };
+            compare(&self.offsets[1..self.count.clamp(1, FIRST)]);
+            self.more.chunks(FIRST).for_each(compare);
         });
     }
 
@@ -161,6 +172,21 @@ impl<T: Pod> Loan for Shared<'_, T> {
     unsafe fn view<'phase>(self) -> SharedView<'phase, T> {
         // SAFETY: the handle stays borrowed for longer than the phase.
         SharedView(unsafe { &*std::ptr::from_ref(self.0) })
+    }
+}
+
+impl<L: Loan> Sealed for Vec<L> {
+    fn list(&self, objects: &mut Objects) {
+        self.iter().for_each(|loan| loan.list(objects));
+    }
+}
+
+impl<L: Loan> Loan for Vec<L> {
+    type View<'phase> = Vec<L::View<'phase>>;
+
+    unsafe fn view<'phase>(self) -> Self::View<'phase> {
+        // SAFETY: the phase covers every part.
+        (self.into_iter().map(|loan| unsafe { loan.view() })).collect()
     }
 }
 
@@ -211,7 +237,7 @@ impl Team {
     /// ```
     ///
     /// # Panics
-    /// If a slice belongs to another team, or there are more than 24.
+    /// If a slice belongs to another team.
     #[inline]
     #[track_caller]
     pub fn phase<L: Loan, R>(

@@ -13,6 +13,7 @@ mod conveyor;
 mod rings;
 mod termination;
 
+use crate::Element;
 use crate::Result;
 use crate::team::{Call, CallKind, Origin, Team, while_serving};
 use crate::transport::wait::{self, On, Wait};
@@ -64,7 +65,7 @@ impl Team {
     /// # Errors
     /// As for [`alloc`](Self::alloc).
     #[track_caller]
-    pub fn alloc_mailbox<T: Pod>(&self) -> Result<Mailbox<T>> {
+    pub fn alloc_mailbox<T: Element>(&self) -> Result<Mailbox<T>> {
         const { assert!(size_of::<T>() > 0, "a mailbox's items need a size") };
         Ok(Mailbox {
             conveyor: Conveyor::new(self)?,

@@ -4,6 +4,7 @@ use super::algorithm::bruck;
 use super::parts::checksum;
 use super::spread::{Exchange, Spread};
 use super::{Buffers, Parts, check_len, with_zeros};
+use crate::Element;
 use crate::job;
 use crate::team::round::Collective;
 use crate::team::{Call, CallKind, Origin, Team};
@@ -16,7 +17,7 @@ impl Team {
     /// # Panics
     /// If the slices differ in length, or that is not a multiple of the team's size.
     #[track_caller]
-    pub fn all_to_all<T: Pod>(&self, source: &[T], destination: &mut [T]) {
+    pub fn all_to_all<T: Element>(&self, source: &[T], destination: &mut [T]) {
         check_len("destination", destination.len(), source.len());
         let parts = Parts::Equal(self.part_of("source", source.len()) * size_of::<T>());
         let (buffers, both) = (
@@ -31,7 +32,7 @@ impl Team {
     /// # Panics
     /// If the length is not a multiple of the team's size.
     #[track_caller]
-    pub fn all_to_all_in_place<T: Pod>(&self, values: &mut [T]) {
+    pub fn all_to_all_in_place<T: Element>(&self, values: &mut [T]) {
         self.transpose(values, Origin::caller());
     }
 
@@ -48,7 +49,7 @@ impl Team {
     /// # Panics
     /// If a stride is 0, or a slice ends before its last such element.
     #[track_caller]
-    pub fn all_to_all_strided<T: Pod>(
+    pub fn all_to_all_strided<T: Element>(
         &self,
         source: &[T],
         source_stride: usize,
@@ -87,7 +88,7 @@ impl Team {
     /// # Panics
     /// If there is not one count for each member, or a slice's length is not its counts' sum.
     #[track_caller]
-    pub fn all_to_all_varying<T: Pod>(
+    pub fn all_to_all_varying<T: Element>(
         &self,
         source: &[T],
         source_counts: &[usize],

@@ -6,16 +6,16 @@ use super::algorithm::{bruck, pipeline, tree};
 use super::buffers::Scratch;
 use super::levels::Staging;
 use super::{Buffers, Parts, SEGMENT, check_len};
+use crate::Element;
 use crate::heap::Region;
 use crate::team::round::Collective;
 use crate::team::{CallKind, Origin, Team};
-use bytemuck::Pod;
 
 impl Team {
     /// Returns every member's value, by rank. Collective.
     #[inline]
     #[track_caller]
-    pub fn allgather<T: Pod>(&self, value: T) -> Vec<T> {
+    pub fn allgather<T: Element>(&self, value: T) -> Vec<T> {
         let mut all = vec![value; self.n_pes()];
         self.allgather_in_place(&mut all);
         all
@@ -27,7 +27,7 @@ impl Team {
     /// If `destination` is not as long as all sources together.
     #[inline]
     #[track_caller]
-    pub fn allgather_into<T: Pod>(&self, source: &[T], destination: &mut [T]) {
+    pub fn allgather_into<T: Element>(&self, source: &[T], destination: &mut [T]) {
         let total = source.len().saturating_mul(self.n_pes());
         check_len("destination", destination.len(), total);
         let parts = Parts::Equal(size_of_val(source));
@@ -45,7 +45,7 @@ impl Team {
     /// If the length is not a multiple of the team's size.
     #[inline]
     #[track_caller]
-    pub fn allgather_in_place<T: Pod>(&self, values: &mut [T]) {
+    pub fn allgather_in_place<T: Element>(&self, values: &mut [T]) {
         let parts = Parts::Equal(self.part_of("slice", values.len()) * size_of::<T>());
         self.allgather_bytes(Buffers::in_place(values), &parts, Origin::caller());
     }
@@ -66,7 +66,12 @@ impl Team {
     /// # Panics
     /// If there is not one count for each member, or a slice's length does not match them.
     #[track_caller]
-    pub fn allgather_varying<T: Pod>(&self, source: &[T], destination: &mut [T], counts: &[usize]) {
+    pub fn allgather_varying<T: Element>(
+        &self,
+        source: &[T],
+        destination: &mut [T],
+        counts: &[usize],
+    ) {
         check_len("destination", destination.len(), self.total_of(counts));
         check_len("source", source.len(), counts[self.my_pe()]);
         let parts = Parts::varying(counts, size_of::<T>());

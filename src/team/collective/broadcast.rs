@@ -2,8 +2,8 @@
 
 use super::algorithm::pipeline;
 use super::{Buffers, with_zeros};
+use crate::Element;
 use crate::team::{Call, CallKind, Origin, Team};
-use bytemuck::Pod;
 
 impl Team {
     /// Returns the root's `value` on every member. Collective.
@@ -12,7 +12,7 @@ impl Team {
     /// If `root` is not a member's rank.
     #[inline]
     #[track_caller]
-    pub fn broadcast<T: Pod>(&self, mut value: T, root: usize) -> T {
+    pub fn broadcast<T: Element>(&self, mut value: T, root: usize) -> T {
         self.broadcast_in_place(std::slice::from_mut(&mut value), root);
         value
     }
@@ -23,7 +23,7 @@ impl Team {
     /// If `root` is not a member's rank.
     #[inline]
     #[track_caller]
-    pub fn broadcast_in_place<T: Pod>(&self, values: &mut [T], root: usize) {
+    pub fn broadcast_in_place<T: Element>(&self, values: &mut [T], root: usize) {
         self.broadcast_bytes(Buffers::in_place(values), root, Origin::caller());
     }
 

@@ -6,9 +6,10 @@ use super::buffers::Scratch;
 use super::bundles::Bundles;
 use super::levels::Staging;
 use super::{Buffers, Parts, SEGMENT, check_len, with_zeros};
+use crate::Element;
 use crate::heap::Region;
 use crate::team::{CallKind, Origin, Team};
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 /// From this average length on, a part costs more to forward along a tree than the messages saved.
 const LONG: usize = 4 << 10;
@@ -21,7 +22,7 @@ const LONG: usize = 4 << 10;
 impl Team {
     /// Returns every member's value, by rank, on the root alone. Collective.
     #[track_caller]
-    pub fn gather<T: Pod>(&self, value: T, root: usize) -> Option<Vec<T>> {
+    pub fn gather<T: Element>(&self, value: T, root: usize) -> Option<Vec<T>> {
         let mut all = (self.my_pe() == root).then(|| vec![value; self.n_pes()]);
         self.gather_into(&[value], all.as_deref_mut().unwrap_or_default(), root);
         all
@@ -29,7 +30,7 @@ impl Team {
 
     /// Joins all members' sources, which are equally long, in the root's `destination`. Collective.
     #[track_caller]
-    pub fn gather_into<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
+    pub fn gather_into<T: Element>(&self, source: &[T], destination: &mut [T], root: usize) {
         let total = source.len().saturating_mul(self.n_pes());
         self.check_at_root("destination", destination.len(), total, root);
         let parts = Parts::Equal(size_of_val(source));
@@ -40,7 +41,7 @@ impl Team {
     /// Takes `values` as one equal part for each member, and fills in the root's from the others'
     /// own. Collective.
     #[track_caller]
-    pub fn gather_in_place<T: Pod>(&self, values: &mut [T], root: usize) {
+    pub fn gather_in_place<T: Element>(&self, values: &mut [T], root: usize) {
         let parts = self.equal_parts::<T>(values.len(), root);
         self.gather_within(cast_slice_mut(values), &parts, root, Origin::caller());
     }
@@ -48,7 +49,7 @@ impl Team {
     /// Joins sources of differing lengths in the root's `destination`. All members give the same
     /// `counts`: those lengths, by rank. Collective.
     #[track_caller]
-    pub fn gather_varying<T: Pod>(
+    pub fn gather_varying<T: Element>(
         &self,
         source: &[T],
         destination: &mut [T],
@@ -65,7 +66,7 @@ impl Team {
 
     /// Returns to each member the element of the root's `values` that has its rank. Collective.
     #[track_caller]
-    pub fn scatter<T: Pod>(&self, values: &[T], root: usize) -> T {
+    pub fn scatter<T: Element>(&self, values: &[T], root: usize) -> T {
         let mut value = [T::zeroed()];
         self.scatter_into(values, &mut value, root);
         value[0]
@@ -73,7 +74,7 @@ impl Team {
 
     /// Divides the root's `source` equally among all members' destinations. Collective.
     #[track_caller]
-    pub fn scatter_into<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
+    pub fn scatter_into<T: Element>(&self, source: &[T], destination: &mut [T], root: usize) {
         let total = destination.len().saturating_mul(self.n_pes());
         self.check_at_root("source", source.len(), total, root);
         let parts = Parts::Equal(size_of_val(destination));
@@ -84,7 +85,7 @@ impl Team {
     /// Takes `values` as one equal part for each member, and fills in each member's own from the
     /// root's. Collective.
     #[track_caller]
-    pub fn scatter_in_place<T: Pod>(&self, values: &mut [T], root: usize) {
+    pub fn scatter_in_place<T: Element>(&self, values: &mut [T], root: usize) {
         let parts = self.equal_parts::<T>(values.len(), root);
         self.scatter_within(cast_slice_mut(values), &parts, root, Origin::caller());
     }
@@ -92,7 +93,7 @@ impl Team {
     /// Divides the root's `source` among destinations of differing lengths. All members give the
     /// same `counts`: those lengths, by rank. Collective.
     #[track_caller]
-    pub fn scatter_varying<T: Pod>(
+    pub fn scatter_varying<T: Element>(
         &self,
         source: &[T],
         destination: &mut [T],

@@ -10,11 +10,11 @@ use super::buffers::Scratch;
 use super::host::Fold;
 use super::levels::Levels;
 use super::{Buffers, SEGMENT, check_len, pieces, whole, with_zeros};
+use crate::Element;
 use crate::op::{Kernel, ReduceOp, kernel};
 use crate::team::group::Group;
 use crate::team::round::{Collective, fits};
 use crate::team::{Call, CallKind, Origin, Team};
-use bytemuck::Pod;
 
 /// Up to this length, half as many steps are worth more than fewer bytes.
 const DOUBLING: usize = 16 << 10;
@@ -39,7 +39,7 @@ impl Team {
     /// ```
     #[inline]
     #[track_caller]
-    pub fn reduce<T: Pod>(&self, value: T, op: impl ReduceOp<T>) -> T {
+    pub fn reduce<T: Element>(&self, value: T, op: impl ReduceOp<T>) -> T {
         const fn facts<T, O: ReduceOp<T>>(_: &O) -> (u32, bool) {
             (O::CODE, O::COMMUTES)
         }
@@ -60,7 +60,7 @@ impl Team {
     /// Replaces each element by the combination of that element of all members. Collective.
     #[inline]
     #[track_caller]
-    pub fn reduce_in_place<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>) {
+    pub fn reduce_in_place<T: Element>(&self, values: &mut [T], op: impl ReduceOp<T>) {
         self.reduce_bytes(Buffers::in_place(values), &kernel(op), Origin::caller());
     }
 
@@ -70,7 +70,12 @@ impl Team {
     /// If the slices differ in length.
     #[inline]
     #[track_caller]
-    pub fn reduce_into<T: Pod>(&self, source: &[T], destination: &mut [T], op: impl ReduceOp<T>) {
+    pub fn reduce_into<T: Element>(
+        &self,
+        source: &[T],
+        destination: &mut [T],
+        op: impl ReduceOp<T>,
+    ) {
         check_len("destination", destination.len(), source.len());
         let buffers = Buffers::apart(source, destination);
         self.reduce_bytes(buffers, &kernel(op), Origin::caller());
@@ -82,7 +87,12 @@ impl Team {
     /// If `root` is not a member's rank.
     #[inline]
     #[track_caller]
-    pub fn reduce_to<T: Pod>(&self, mut value: T, op: impl ReduceOp<T>, root: usize) -> Option<T> {
+    pub fn reduce_to<T: Element>(
+        &self,
+        mut value: T,
+        op: impl ReduceOp<T>,
+        root: usize,
+    ) -> Option<T> {
         self.reduce_to_in_place(std::slice::from_mut(&mut value), op, root);
         (self.my_pe() == root).then_some(value)
     }
@@ -93,7 +103,12 @@ impl Team {
     /// If `root` is not a member's rank.
     #[inline]
     #[track_caller]
-    pub fn reduce_to_in_place<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>, root: usize) {
+    pub fn reduce_to_in_place<T: Element>(
+        &self,
+        values: &mut [T],
+        op: impl ReduceOp<T>,
+        root: usize,
+    ) {
         let values = bytemuck::cast_slice_mut(values);
         self.reduce_bytes_to(values, &kernel(op), root, Origin::caller());
     }

@@ -6,11 +6,11 @@ use super::algorithm::{Scan, doubling, pipeline};
 use super::buffers::Scratch;
 use super::host::Fold;
 use super::{Buffers, SEGMENT, check_len, pieces, whole, with_zeros};
+use crate::Element;
 use crate::job::Pe;
 use crate::op::{Kernel, ReduceOp, kernel};
 use crate::team::group::Group;
 use crate::team::{Call, CallKind, Origin, Team};
-use bytemuck::Pod;
 use std::ops::Range;
 
 /// What is scanned on two levels at a time. That takes up to four buffers of this length.
@@ -21,7 +21,7 @@ impl Team {
     /// Combines the values of the members up to and including this one. Collective.
     #[inline]
     #[track_caller]
-    pub fn scan<T: Pod>(&self, mut value: T, op: impl ReduceOp<T>) -> T {
+    pub fn scan<T: Element>(&self, mut value: T, op: impl ReduceOp<T>) -> T {
         self.scan_in_place(std::slice::from_mut(&mut value), op);
         value
     }
@@ -29,7 +29,7 @@ impl Team {
     /// Does a [`scan`](Self::scan) of each element, in place. Collective.
     #[inline]
     #[track_caller]
-    pub fn scan_in_place<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>) {
+    pub fn scan_in_place<T: Element>(&self, values: &mut [T], op: impl ReduceOp<T>) {
         let buffers = Buffers::in_place(values);
         self.scan_bytes(buffers, Scan::Inclusive, &kernel(op), Origin::caller());
     }
@@ -45,7 +45,7 @@ impl Team {
     /// ```
     #[inline]
     #[track_caller]
-    pub fn exclusive_scan<T: Pod>(&self, mut value: T, op: impl ReduceOp<T>) -> Option<T> {
+    pub fn exclusive_scan<T: Element>(&self, mut value: T, op: impl ReduceOp<T>) -> Option<T> {
         self.exclusive_scan_in_place(std::slice::from_mut(&mut value), op);
         (self.my_pe() > 0).then_some(value)
     }
@@ -54,7 +54,7 @@ impl Team {
     /// zeros, whatever the operator. Collective.
     #[inline]
     #[track_caller]
-    pub fn exclusive_scan_in_place<T: Pod>(&self, values: &mut [T], op: impl ReduceOp<T>) {
+    pub fn exclusive_scan_in_place<T: Element>(&self, values: &mut [T], op: impl ReduceOp<T>) {
         let buffers = Buffers::in_place(values);
         self.scan_bytes(buffers, Scan::Exclusive, &kernel(op), Origin::caller());
     }
