@@ -183,3 +183,22 @@ pub fn realloc(routine: Routine, ptr: *mut u8, size: usize) -> *mut u8 {
     }
     request.grant(held.object, size)
 }
+
+pub unsafe fn heap_query(
+    routine: Routine,
+    size: *mut usize,
+    free: *mut usize,
+    largest: *mut usize,
+) {
+    let stats = library::get(routine).world.core.heap_stats();
+    for (place, value) in [
+        (size, stats.size),
+        (free, stats.free),
+        (largest, stats.largest_free),
+    ] {
+        if !place.is_null() {
+            // SAFETY: the crate's conditions.
+            unsafe { place.write(value) };
+        }
+    }
+}

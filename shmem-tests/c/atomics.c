@@ -4,6 +4,7 @@
  * last one, which no operation names, shows a write of the wrong width.
  */
 #include "check.h"
+#include <shmemx.h>
 
 #define WORDS(T, n)                        \
     static T w[n + 1];                     \
@@ -115,6 +116,21 @@ static void all_pes_add_to_one_word_exactly(void) {
     CHECK(shmem_long_atomic_fetch(&total, 0) == 600 * npes);
 }
 
+#define ADD_FLOATS(T)                                                                   \
+    static void all_pes_add_to_one_##T(void) {                                          \
+        static T total, own;                                                            \
+        EACH(i, 100) {                                                                  \
+            shmemx_##T##_atomic_add(&total, (T)0.25, 0);                                \
+            shmemx_ctx_##T##_atomic_add(ctx, &total, (T)0.5, REVERSED(0));              \
+        }                                                                               \
+        CHECK(shmemx_##T##_atomic_fetch_add(&own, (T)1.5, right) == 0);                 \
+        CHECK(shmemx_ctx_##T##_atomic_fetch_add(ctx, &own, -4, REVERSED(right)) == 1.5); \
+        settle();                                                                       \
+        CHECK(own == -2.5 && shmem_##T##_atomic_fetch(&total, 0) == 75 * npes);         \
+    }
+ADD_FLOATS(float)
+ADD_FLOATS(double)
+
 int main(void) {
     begin();
 #define RUN_EXTENDED(T, N, CALL) extended_##N##_##CALL();
@@ -125,5 +141,7 @@ int main(void) {
     EVERYTHING(RUN_EXTENDED, RUN_STANDARD, RUN_BITWISE, RUN_OLD_EXTENDED, RUN_OLD_STANDARD)
     the_untyped_swap_takes_a_long();
     all_pes_add_to_one_word_exactly();
+    all_pes_add_to_one_float();
+    all_pes_add_to_one_double();
     return end();
 }

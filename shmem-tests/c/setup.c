@@ -123,6 +123,20 @@ static void a_team_allocates_without_the_others(void) {
     shmem_team_destroy(half);
 }
 
+static void the_heap_reports_what_is_taken_and_given_back(void) {
+    size_t size, before, largest, now;
+    shmem_barrier_all();
+    shmemx_heap_query(&size, &before, &largest);
+    CHECK(4 * MIB <= largest && largest <= before && before <= size);
+    void *object = shmem_malloc(4 * MIB);
+    shmemx_heap_query(NULL, &now, NULL);
+    CHECK(now == before - 4 * MIB);
+    shmem_free(object);
+    shmem_barrier_all();
+    if (me == 0) shmemx_heap_query(NULL, &now, NULL);
+    CHECK(me != 0 || now == before);
+}
+
 int main(void) {
     CHECK(!initialized());
     the_library_names_itself();
@@ -134,6 +148,7 @@ int main(void) {
     resizing_keeps_the_contents();
     exhaustion_gives_null_and_a_smaller_request_succeeds();
     a_team_allocates_without_the_others();
+    the_heap_reports_what_is_taken_and_given_back();
 
     /* The last finalisation releases what the program left allocated. */
     EACH(round, 3) {

@@ -20,6 +20,11 @@ impl Team {
         self.0.my_pe()
     }
 
+    /// The state of this PE's heap.
+    pub fn heap_stats(&self) -> crate::HeapStats {
+        self.0.heap_stats()
+    }
+
     /// The members, by rank.
     pub fn peers(&self) -> impl Iterator<Item = &'static Peer> {
         (0..self.0.n_pes()).map(|pe| Peer::wrap(self.0.peer(pe)))

@@ -31,6 +31,9 @@ pub fn extensions() -> Vec<Family> {
         family("void *shmemx_align_on_team(shmem_team_t team, size_t alignment, size_t size)", "memory::align_on"),
         family("void shmemx_free_on_team(shmem_team_t team, void *ptr)", "memory::free_on"),
         family("int shmemx_team_from_pe_list(const int *pes, int npes, shmem_team_t *new_team)", "teams::from_pe_list"),
+        family("void shmemx_#_atomic_add(TYPE *dest, TYPE value, int pe)", "atomics::add::<TYPE>").over(FLOAT_AMO).with_context(),
+        family("TYPE shmemx_#_atomic_fetch_add(TYPE *dest, TYPE value, int pe)", "atomics::fetch_add::<TYPE>").over(FLOAT_AMO).with_context(),
+        family("void shmemx_heap_query(size_t *size, size_t *free_bytes, size_t *largest_free)", "memory::heap_query"),
     ]
 }
 

@@ -114,7 +114,7 @@ impl Family {
             name = name.replace('#', element.name);
         }
         if context == Context::Given {
-            name = name.replacen("shmem_", "shmem_ctx_", 1);
+            name = name.replacen('_', "_ctx_", 1);
             parameters.insert(0, ("shmem_ctx_t ".into(), "ctx".into()));
         }
         let body = self.body.clone();

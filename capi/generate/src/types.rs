@@ -66,6 +66,7 @@ pub const SIZES_AND_MEM: Table = &["8 16 32 64 128 mem"];
 pub const MEM: Table = &["mem"];
 
 pub const AMO: Table = &[WORDS];
+pub const FLOAT_AMO: Table = &["float double"];
 pub const EXTENDED_AMO: Table = &["float double", WORDS];
 /// The specification leaves out the plain signed types, which other libraries provide.
 pub const BITWISE_AMO: Table =
