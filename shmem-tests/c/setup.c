@@ -125,14 +125,12 @@ static void a_team_allocates_without_the_others(void) {
 
 static void the_heap_reports_what_is_taken_and_given_back(void) {
     size_t size, before, largest, now;
-    shmem_barrier_all();
     shmemx_heap_query(&size, &before, &largest);
     CHECK(4 * MIB <= largest && largest <= before && before <= size);
     void *object = shmem_malloc(4 * MIB);
     shmemx_heap_query(NULL, &now, NULL);
     CHECK(now == before - 4 * MIB);
     shmem_free(object);
-    shmem_barrier_all();
     if (me == 0) shmemx_heap_query(NULL, &now, NULL);
     CHECK(me != 0 || now == before);
 }

@@ -3,8 +3,10 @@
 use super::Peer;
 use crate::runtime;
 use crate::sym::held::LockId;
-use crate::team::{Allocation, Arena, Call, CallKind, Contents, Demand, Origin};
+use crate::team::{Allocation, Arena, Call, CallKind, Contents, Demand, Origin, has_pending_drops};
+use crate::transport::wait::{self, On, Wait};
 use crate::{ErrorKind, Result};
+use std::time::{Duration, Instant};
 
 /// A team. Dropping it is local.
 #[derive(Clone, PartialEq)]
@@ -20,8 +22,15 @@ impl Team {
         self.0.my_pe()
     }
 
-    /// The state of this PE's heap.
+    /// The state of this PE's heap. It gives other members a moment to drop what this one has freed,
+    /// since they may still be leaving the barrier of that call.
     pub fn heap_stats(&self) -> crate::HeapStats {
+        let end = Instant::now() + Duration::from_secs(1);
+        let describe = || "other members to free an object".into();
+        wait::until(Wait::new(On::Network, &describe), || {
+            self.0.heap_stats();
+            !has_pending_drops() || Instant::now() > end
+        });
         self.0.heap_stats()
     }
 

@@ -14,6 +14,8 @@ mod split;
 mod state;
 
 pub use alloc::HeapStats;
+#[cfg(feature = "bridge")]
+pub(crate) use alloc::has_pending_drops;
 pub(crate) use alloc::{Allocation, Arena, Contents, Demand, heap_peak};
 pub(crate) use call::{Call, CallKind, Origin};
 pub use collective::Scan;

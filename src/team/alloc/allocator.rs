@@ -328,6 +328,12 @@ pub(crate) fn heap_peak() -> usize {
     lock(Arena::Heap).peak
 }
 
+/// Whether this PE has dropped an object of the heap that is not known to be free.
+#[cfg(feature = "bridge")]
+pub(crate) fn has_pending_drops() -> bool {
+    lock(Arena::Heap).pending_bytes() > 0
+}
+
 /// The state of one PE's symmetric heap, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

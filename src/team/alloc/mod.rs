@@ -11,6 +11,8 @@ mod resize;
 
 pub use allocator::HeapStats;
 pub(super) use allocator::give_back_dropped;
+#[cfg(feature = "bridge")]
+pub(crate) use allocator::has_pending_drops;
 pub(crate) use allocator::heap_peak;
 pub(crate) use arena::Arena;
 
