@@ -32,7 +32,7 @@
 //! - [`SymBox`] and [`SymSlice`] are handles to symmetric objects.
 //! - [`Remote`] and [`RemoteSlice`] are views of one PE's copy, with put, get, atomics and waits.
 //! - [`scope`] holds non-blocking operations, and a [phase](Team::phase) gives plain slices.
-//! - [`message`] has two-sided send and receive.
+//! - [`message`] has two-sided send and receive, and [`nonblocking`] collectives that run in a scope.
 //! - [`Global`] runs batches of scattered operations, and a [`Mailbox`] sends items to their owners.
 //! - A [`Slab`] holds values that one PE allocates alone, and [`GlobalPtr`]s link them.
 //! - [`testing`] runs multi-PE tests under `cargo test`.
@@ -62,6 +62,7 @@ mod lock;
 pub mod message;
 #[cfg(feature = "mpi")]
 pub mod mpi;
+pub mod nonblocking;
 pub mod op;
 mod record;
 mod runtime;
@@ -102,6 +103,13 @@ pub mod __private {
     #[cfg(fuzzing)]
     pub use crate::transport::check_commands;
     pub use crate::transport::{FabricCounts, fabric_counts, fabric_name};
+
+    /// Has collectives choose their algorithms as if this many hosts shared each core. All PEs call it
+    /// between the same two collectives, with none open.
+    pub fn assume_hosts_per_core(hosts: usize) {
+        let assumed = &crate::transport::get().topology.hosts_per_core;
+        assumed.store(hosts.max(1), std::sync::atomic::Ordering::Relaxed);
+    }
 
     /// Whether the environment says how many PEs there are, or is to be asked.
     pub fn is_launched() -> bool {

@@ -1,16 +1,18 @@
 //! Rounds and split-phase barriers in the sync slots of a host's members.
 
-use crate::slots::{self, Combiner, Mismatch, RESULT, Signature, SyncSlots};
+use crate::slots::{self, Combiner, Cursor, Mismatch, RESULT, Signature, SyncSlots};
 use crate::sync::AtomicU64;
 use crate::{explore, spin_until, zeros};
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 
 /// Combines by writing digits one after another, which shows their order.
 struct Digits;
 
 impl Combiner for Digits {
-    fn wait(&self, _: usize, posted: impl Fn() -> bool) {
+    fn wait(&self, _: usize, posted: impl Fn() -> bool) -> Poll<()> {
         spin_until(posted);
+        Poll::Ready(())
     }
 
     fn combine(&mut self, earlier: &mut [u64], later: &[u64]) {
@@ -42,9 +44,26 @@ impl Host {
         let members = self.slots();
         let mut payload = [digit];
         let room: [&mut [u64]; 2] = [&mut [0], &mut [0]];
-        slots::all_reduce::<2>(&members, me, &signature, &mut payload, room, &mut Digits)?;
-        Ok(payload[0])
+        let (cursor, digits) = (&mut Cursor::default(), &mut Digits);
+        let end =
+            slots::all_reduce::<2>(&members, me, &signature, &mut payload, room, cursor, digits);
+        ended(end).map(|()| payload[0])
     }
+
+    fn split_barrier(&self, me: usize, signature: Signature) -> Result<(), Mismatch> {
+        let (members, cursor) = (self.slots(), &mut Cursor::default());
+        members[me].arrive(&signature);
+        ended(slots::await_arrivals(
+            &members, me, &signature, cursor, &Digits,
+        ))
+    }
+}
+
+fn ended<R>(poll: Poll<R>) -> R {
+    let Poll::Ready(result) = poll else {
+        unreachable!("the models' waits block")
+    };
+    result
 }
 
 fn signature(epoch: u64) -> Signature {
@@ -103,27 +122,14 @@ fn members_with_different_calls_each_get_the_others() {
 #[test]
 fn writes_before_an_arrival_are_seen_after_the_wait() {
     let member = |host: &Host, me: usize| {
-        let members = host.slots();
         [1, 2].map(|epoch| {
             host.data[1 - me].store(epoch, Relaxed);
-            members[me].arrive(&signature(epoch));
-            slots::await_arrivals(&members, me, &signature(epoch), &Digits).unwrap();
+            host.split_barrier(me, signature(epoch)).unwrap();
             host.data[me].load(Relaxed) >= epoch
         })
     };
     let check = |seen: &[[bool; 2]]| assert_eq!(seen, [[true; 2]; 2]);
     explore(2, 2, || Host::new(2, RESULT), member, check);
-}
-
-#[test]
-fn one_member_arrives_last_and_it_sees_the_writes_of_all() {
-    let member = |host: &Host, me: usize| {
-        host.data[me].store(7, Relaxed);
-        let is_last = slots::count_arrival(&host.slots(), &signature(1));
-        is_last.then(|| host.data.iter().all(|word| word.load(Relaxed) == 7))
-    };
-    let check = |seen: &[Option<bool>]| assert!(seen.iter().flatten().eq([&true]));
-    explore(3, 2, || Host::new(3, RESULT + 1), member, check);
 }
 
 #[test]
@@ -133,8 +139,7 @@ fn an_arrival_and_a_round_each_get_the_others_call() {
         if me == 0 {
             return host.round(me, call(me), 1).err();
         }
-        host.slots()[me].arrive(&call(me));
-        slots::await_arrivals(&host.slots(), me, &call(me), &Digits).err()
+        host.split_barrier(me, call(me)).err()
     };
     let check = move |found: &[_]| assert_eq!(found, [Some((1, call(1))), Some((0, call(0)))]);
     explore(2, 2, || Host::new(2, RESULT), member, check);

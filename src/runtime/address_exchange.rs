@@ -6,7 +6,7 @@ use crate::error::{Bytes, Result, error};
 use crate::job::Pe;
 use crate::record::{Reader, Writer, hash};
 use crate::sys;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
@@ -237,6 +237,14 @@ impl Profiles {
             )
         };
         (spans.len(), spans.iter().fold((0, 0), add).0)
+    }
+
+    /// How many hosts share each core of PE 0's machine. `host_of` has every PE's.
+    pub fn hosts_per_core(&self, host_of: &[usize]) -> usize {
+        let is_there = |(profile, _): &(&Profile, _)| profile.machine == self.0[0].machine;
+        let there = self.0.iter().zip(host_of).filter(is_there);
+        let hosts: HashSet<_> = there.map(|(_, host)| host).collect();
+        (hosts.len() / self.load(Pe(0)).1.max(1)).max(1)
     }
 }
 

@@ -106,6 +106,7 @@ pub(super) fn start(options: Options) -> Result<Team> {
         peers: (0..).zip(&hosts).map(peer).collect(),
         host_names: host_names.into(),
         pes_per_core: sharers.div_ceil(cores.max(1)),
+        hosts_per_core: profiles.hosts_per_core(&hosts).into(),
         cores: (cores / sharers).max(1),
         settings,
         segment,

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::OnceLock;
 
-/// The sends and receives of a scope, which the layer above keeps.
+/// The messages or the collectives of a scope, which the layer above keeps.
 pub(crate) trait Requests: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
     /// Whether [`complete`](Self::complete) would return without waiting.
     fn is_done(&self) -> bool;
@@ -28,6 +28,8 @@ pub struct Scope<'env> {
     pub(super) done: Completion,
     /// Made by the first send or receive that has to wait.
     messages: OnceLock<Box<dyn Requests>>,
+    /// Made by the first non-blocking collective.
+    collectives: OnceLock<Box<dyn Requests>>,
     opened: &'static Location<'static>,
     /// Invariant, so that a buffer cannot be lent for less than the whole scope.
     env: PhantomData<&'env mut &'env ()>,
@@ -42,6 +44,8 @@ pub struct Scope<'env> {
 ///
 /// It also waits for the [messages](crate::message) that `body` started to send or receive. If
 /// `body` panics, receives that nothing has matched are cancelled, and sends go on from a copy.
+/// It waits for [non-blocking collectives](crate::nonblocking) too, and a panic while one is open
+/// ends the job.
 ///
 /// ```
 /// # let world = symheap::init()?;
@@ -64,9 +68,7 @@ pub fn scope<'env, R>(body: impl FnOnce(&Scope<'env>) -> R) -> R {
     impl Drop for Ending<'_, '_> {
         #[inline]
         fn drop(&mut self) {
-            if let Some(messages) = self.0.messages.get() {
-                messages.abandon();
-            }
+            self.0.requests().for_each(Requests::abandon);
             self.0.done.wait_at("the end of the scope", self.0.opened);
         }
     }
@@ -74,13 +76,14 @@ pub fn scope<'env, R>(body: impl FnOnce(&Scope<'env>) -> R) -> R {
     let scope = Scope {
         done: Completion::default(),
         messages: OnceLock::new(),
+        collectives: OnceLock::new(),
         opened: Location::caller(),
         env: PhantomData,
     };
     let _ending = Ending(&scope);
     let result = body(&scope);
-    if let Some(messages) = scope.messages.get() {
-        messages.complete();
+    for requests in scope.requests() {
+        requests.complete();
     }
     result
 }
@@ -88,17 +91,35 @@ pub fn scope<'env, R>(body: impl FnOnce(&Scope<'env>) -> R) -> R {
 impl Scope<'_> {
     /// Makes progress, and says whether the scope could end now without waiting.
     pub fn test(&self) -> bool {
-        let messages = self.messages.get();
-        wait::test(|| self.done.is_done() && messages.is_none_or(|messages| messages.is_done()))
+        wait::test(|| self.done.is_done() && self.requests().all(Requests::is_done))
+    }
+
+    /// The collectives come first, since a failed receive panics.
+    #[inline(always)]
+    fn requests(&self) -> impl Iterator<Item = &dyn Requests> {
+        let both = self
+            .collectives
+            .get()
+            .into_iter()
+            .chain(self.messages.get());
+        both.map(Box::as_ref)
     }
 
     #[inline]
     pub(crate) fn messages<R: Requests + Default>(&self) -> &R {
-        let messages: &dyn Any = &**self.messages.get_or_init(|| Box::new(R::default()));
-        messages
-            .downcast_ref()
-            .expect("only one type implements the trait")
+        kept_in(&self.messages)
     }
+
+    #[inline]
+    pub(crate) fn collectives<R: Requests + Default>(&self) -> &R {
+        kept_in(&self.collectives)
+    }
+}
+
+#[inline]
+fn kept_in<R: Requests + Default>(place: &OnceLock<Box<dyn Requests>>) -> &R {
+    let requests: &dyn Any = &**place.get_or_init(|| Box::new(R::default()));
+    requests.downcast_ref().expect("each place has one type")
 }
 
 impl fmt::Debug for Scope<'_> {

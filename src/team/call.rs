@@ -21,6 +21,7 @@ kinds! {
     Barrier: "barrier";
     Sync: "sync";
     Arrive: "arrive";
+    StartBarrier: "a non-blocking barrier";
     Allocate: "allocate";
     AllocateDevice: "an allocation of device memory";
     Fill: "alloc_slice_with";

@@ -1,14 +1,17 @@
-//! Blocking messages among a list of PEs, from which collectives are built.
+//! Messages among a list of PEs, from which collectives are built. Their waits are the
+//! [steps] of a schedule.
 //!
-//! All of a team's collective traffic has one tag: messages from one sender match in order, and
-//! members run the same steps. A long send waits for its receive, so an algorithm whose members
-//! send to each other in a cycle must do so in one [`Swap`].
+//! All of a group's messages have one tag: those from one sender match in order, and members run the
+//! same steps. A long send waits for its receive, so an algorithm whose members send to each other in
+//! a cycle must do so in one [`Swap`].
+//!
+//! **Invariant.** A future of this module that has been polled is polled to its end, or the job ends.
 
 use crate::heap::{Region, Source};
 use crate::job::{self, Pe};
 use crate::transport;
 use crate::transport::tagged::{Channel, Envelope, Outcome, Request, Selector};
-use crate::transport::wait::{self, On};
+use crate::transport::wait::{On, steps};
 
 #[derive(Clone, Copy)]
 pub(super) struct Group<'a> {
@@ -17,12 +20,25 @@ pub(super) struct Group<'a> {
     pub me: usize,
     pub channel: Channel,
     pub tag: u64,
-    /// What the messages are for, in the report of a stuck wait.
-    pub describe: &'a dyn Fn() -> String,
+    /// How many members share a core, as far as all of them know.
+    pub per_core: usize,
+    pub traffic: Traffic,
 }
 
-/// A send and a receive that run at once, and whose lengths both sides know. An empty buffer makes no
-/// message, and its index is then not looked at.
+/// What a group's messages are.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Traffic {
+    /// Both sides know each length.
+    Data,
+    /// Those of a round, whose members may be in different calls. One that comes may be shorter than
+    /// its buffer, and is cut off if it is longer.
+    Round,
+    /// The same, but each waits to share a frame with the data that follows it, or for a flush.
+    RoundBeforeData,
+}
+
+/// A send and a receive that run at once. An empty buffer makes no message, and its index is then not
+/// looked at.
 #[derive(Clone, Copy)]
 pub(super) struct Swap<'a> {
     pub to: usize,
@@ -77,55 +93,65 @@ impl Group<'_> {
         self.pes.len()
     }
 
-    /// Sends and receives at once, to and from the given indices. The message that comes may be
-    /// shorter than its buffer, and is cut off if it is longer. Neither buffer is empty.
-    pub fn exchange(&self, send: Option<(usize, &[u8])>, receive: Option<(usize, &mut [u8])>) {
-        let ((to, out), (from, into)) = (send.unwrap_or_default(), receive.unwrap_or_default());
-        self.run(&[Swap::new(to, out, from, into)], false);
+    /// Whether members outnumber cores. Steps that could run at once then take turns, so the best
+    /// algorithm is the one with the least work in all.
+    pub fn is_crowded(&self) -> bool {
+        self.per_core > 1
     }
 
-    pub fn swap(&self, to: usize, out: &[u8], from: usize, into: &mut [u8]) {
-        self.run(&[Swap::new(to, out, from, into)], true);
+    pub async fn swap(self, to: usize, out: &[u8], from: usize, into: &mut [u8]) {
+        self.perform(Swap::new(to, out, from, into)).await;
     }
 
-    pub fn send(&self, to: usize, bytes: &[u8]) {
-        self.swap(to, bytes, to, &mut []);
+    pub async fn send(self, to: usize, bytes: &[u8]) {
+        self.perform(Swap::send(to, bytes.into())).await;
     }
 
-    pub fn receive(&self, from: usize, bytes: &mut [u8]) {
-        self.swap(from, &[], from, bytes);
+    pub async fn receive(self, from: usize, bytes: &mut [u8]) {
+        self.perform(Swap::receive(from, bytes.into())).await;
+    }
+
+    pub async fn perform(self, swap: Swap<'_>) {
+        let requests = Requests::default();
+        // SAFETY: the requests and the buffers outlive the waits below.
+        unsafe { self.start(&swap, &requests) };
+        self.finish(&swap, &requests).await;
     }
 
     /// Does swaps that do not depend on each other, so that their waits overlap. They must also be
     /// able to run one by one, in this order.
-    pub fn swap_all<'b>(&self, swaps: impl IntoIterator<Item = Swap<'b>>) {
-        let mut swaps = swaps.into_iter().peekable();
-        while swaps.peek().is_some() {
-            let batch = [(); AT_ONCE].map(|()| swaps.next().unwrap_or(Swap::NOTHING));
-            self.run(&batch, true);
+    pub async fn swap_all<'b>(self, swaps: impl IntoIterator<Item = Swap<'b>>) {
+        let mut swaps = swaps.into_iter();
+        loop {
+            let batch: [_; AT_ONCE] = std::array::from_fn(|_| Requests::default());
+            let (mut started, mut count) = ([Swap::NOTHING; AT_ONCE], 0);
+            for swap in swaps.by_ref().take(AT_ONCE) {
+                // SAFETY: the requests and the buffers outlive the waits below.
+                unsafe { self.start(&swap, &batch[count]) };
+                (started[count], count) = (swap, count + 1);
+            }
+            for (swap, requests) in started[..count].iter().zip(&batch) {
+                self.finish(swap, requests).await;
+            }
+            if count < AT_ONCE {
+                return;
+            }
         }
     }
 
-    /// `is_exact` says that each message must fill its buffer.
-    #[inline]
-    fn run<const N: usize>(&self, swaps: &[Swap; N], is_exact: bool) {
-        let requests = [(); N].map(|()| Requests::default());
-        transport::get().assert_open();
-        job::NoUnwind("a collective").run(|| {
-            for (swap, requests) in swaps.iter().zip(&requests) {
-                // SAFETY: the requests and the buffers outlive the waits below.
-                unsafe { self.start(swap, requests) };
-            }
-            for (swap, requests) in swaps.iter().zip(&requests) {
-                self.finish(swap, requests, is_exact);
-            }
-        });
-    }
-
     /// # Safety
-    /// The requests stay in place, and the buffers valid, until [`finish`](Self::finish) returns.
+    /// The requests stay in place, and the buffers valid, until [`finish`](Self::finish) has ended.
     unsafe fn start(&self, swap: &Swap, requests: &Requests) {
         let (transport, Self { channel, tag, .. }) = (transport::get(), *self);
+        if !swap.out.is_empty() {
+            let (to, data) = (self.pes[swap.to], 0);
+            let envelope = Envelope { channel, tag, data };
+            match self.traffic {
+                Traffic::RoundBeforeData => transport.send_with_next(to, envelope, swap.out),
+                // SAFETY: the conditions are the caller's.
+                _ => unsafe { transport.send(to, envelope, swap.out, &requests.sent) },
+            }
+        }
         if !swap.into.is_empty() {
             let selector = Selector {
                 channel,
@@ -136,42 +162,38 @@ impl Group<'_> {
             // SAFETY: the conditions are the caller's.
             unsafe { transport.receive(selector, swap.into.into(), &requests.received) };
         }
-        if !swap.out.is_empty() {
-            let envelope = Envelope {
-                channel,
-                tag,
-                data: 0,
-            };
-            // SAFETY: the conditions are the caller's.
-            unsafe { transport.send(self.pes[swap.to], envelope, swap.out, &requests.sent) };
-        }
     }
 
-    fn finish(&self, swap: &Swap, requests: &Requests, is_exact: bool) {
-        let end = |index: usize, request| {
-            wait::request::outcome(request, On::Sender(self.pes[index]), self.describe)
-        };
+    async fn finish(&self, swap: &Swap<'_>, requests: &Requests) {
         let room = swap.into.len();
         if room > 0
             && let Outcome::Received(header) | Outcome::TooLong(header) =
-                end(swap.from, &requests.received)
+                self.outcome(swap.from, &requests.received).await
             && header.len != room
         {
-            if is_exact {
+            if self.traffic == Traffic::Data {
                 job::fatal(format_args!(
-                    "{} sent {} bytes instead of {room} in {}",
-                    header.source,
-                    header.len,
-                    (self.describe)()
+                    "{} sent {} bytes instead of {room} in a collective",
+                    header.source, header.len
                 ));
             } else if header.len > room {
                 let mut whole = vec![0; header.len];
-                self.receive(swap.from, &mut whole);
+                Box::pin(self.receive(swap.from, &mut whole)).await;
                 swap.into.copy_from(&whole[..room]);
             }
         }
-        if !swap.out.is_empty() {
-            end(swap.to, &requests.sent);
+        if !swap.out.is_empty() && self.traffic != Traffic::RoundBeforeData {
+            self.outcome(swap.to, &requests.sent).await;
         }
+    }
+
+    /// Once a request is matched, it is no fault if the partner finishes, since the bytes may still be
+    /// under way.
+    async fn outcome(&self, partner: usize, request: &Request) -> Outcome {
+        let has_ended = || request.outcome().is_some();
+        let on = On::Sender(self.pes[partner]);
+        steps::until(on, || has_ended() || request.is_matched()).await;
+        steps::until(On::Network, has_ended).await;
+        request.outcome().expect("it was waited for")
     }
 }

@@ -1,13 +1,17 @@
 //! The `Team` type: its members, and how they lie on hosts.
 
 use super::area::{self, SyncAreas};
+use super::group::{Group, Traffic};
+use super::queue::Queue;
 use super::state::State;
 use crate::job::Pe;
 use crate::lock::Lock;
+use crate::transport::tagged::Channel;
 use crate::transport::{self, Ctx, Peer, Topology};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// An ordered set of PEs that allocate, synchronise and run collectives together.
 ///
@@ -15,7 +19,7 @@ use std::sync::Arc;
 /// make the same *collective* calls in the same order, one thread at a time; if not, the job ends
 /// with a message that names both calls. Different teams may be used from different threads at once.
 ///
-/// A clone is the same team. Dropping is local and never areas, and a handle keeps its team alive.
+/// A clone is the same team. Dropping is local and never waits, and a handle keeps its team alive.
 #[derive(Clone)]
 pub struct Team(pub(super) Arc<Shared>);
 
@@ -26,12 +30,14 @@ pub(super) struct Shared {
     me: usize,
     /// By rank.
     pub peers: Arc<[&'static Peer]>,
+    pub pes: Box<[Pe]>,
     /// Each member's rank, sorted by PE.
     ranks: Box<[(Pe, u32)]>,
     pub hosts: Hosts,
     pub areas: SyncAreas,
     /// Held for the length of a collective.
     pub rounds: Lock<State>,
+    pub queue: Arc<Queue>,
 }
 
 /// How a team's members lie on hosts. A host's first member is its leader.
@@ -85,11 +91,13 @@ impl Team {
         Self(Arc::new(Shared {
             id,
             me,
+            pes: peers.iter().map(|peer| peer.pe()).collect(),
             peers,
             ranks,
             hosts,
             areas,
             rounds: Lock::default(),
+            queue: Arc::default(),
         }))
     }
 
@@ -181,6 +189,24 @@ impl Team {
     #[inline]
     pub(crate) fn peers(&self) -> &[&'static Peer] {
         &self.0.peers
+    }
+
+    /// How many of the team's hosts share a core. Two never count as sharing.
+    pub(super) fn hosts_per_core(&self) -> usize {
+        let in_job = transport::get().topology.hosts_per_core.load(Relaxed);
+        in_job.min(self.0.hosts.leaders.len() / 2).max(1)
+    }
+
+    /// Members that lie on all of the team's hosts, as a group in which this PE has index `me`.
+    pub(super) fn group<'a>(&self, pes: &'a [Pe], me: usize, tag: u64) -> Group<'a> {
+        Group {
+            pes,
+            me,
+            channel: Channel::collective(self.id()),
+            tag,
+            per_core: self.hosts_per_core(),
+            traffic: Traffic::Data,
+        }
     }
 
     pub(crate) fn id(&self) -> u64 {

@@ -2,11 +2,14 @@
 
 mod alloc;
 mod area;
+mod background;
 mod call;
 mod collective;
 mod consensus;
+mod doubling;
 mod group;
 mod members;
+mod queue;
 mod round;
 mod serving;
 mod slots;
@@ -17,12 +20,14 @@ pub use alloc::HeapStats;
 #[cfg(feature = "bridge")]
 pub(crate) use alloc::has_pending_drops;
 pub(crate) use alloc::{Allocation, Arena, Contents, Demand, heap_peak};
+pub(crate) use background::Ticket;
 pub(crate) use call::{Call, CallKind, Origin};
 pub use collective::Scan;
 #[cfg(feature = "bridge")]
 pub(crate) use collective::Spread;
-pub(crate) use collective::{Buffers, Parts};
+pub(crate) use collective::{Buffers, Parts, check_len};
 pub use members::Team;
 pub use round::Arrival;
+pub(crate) use round::Collective;
 pub(crate) use serving::while_serving;
 pub(crate) use slots::MAX_MEMBERS as MAX_PES_PER_HOST;

@@ -11,10 +11,13 @@
 //! after finishing `e + 1`, which every member has then entered, and so has finished reading `e`.
 
 use crate::sync::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::task::{Poll, ready};
 
+/// The members that read each other's slots at one level.
+pub(crate) const RADIX: usize = 8;
 const LEVELS: usize = 4;
-pub(crate) const MAX_MEMBERS: usize = 8usize.pow(LEVELS as u32);
+pub(crate) const MAX_MEMBERS: usize = RADIX.pow(LEVELS as u32);
 /// The result slot, in which a host's leader posts the result over all hosts.
 pub(crate) const RESULT: usize = LEVELS;
 
@@ -34,13 +37,21 @@ pub(crate) type Mismatch = (usize, Signature);
 
 /// What [`all_reduce`] needs from its caller.
 pub(crate) trait Combiner {
-    /// Returns when `posted` does, which is up to this member.
-    fn wait(&self, member: usize, posted: impl Fn() -> bool);
+    /// Is ready once `posted` says so, which is up to this member. It may wait for that.
+    fn wait(&self, member: usize, posted: impl Fn() -> bool) -> Poll<()>;
     /// Wakes the members that sleep in `wait`. Only one that has seen its whole group calls it, so
     /// that a sleeper wakes once, not for each arrival.
     fn wake_others(&self) {}
     /// Folds a later group's words into those of the groups before it.
     fn combine(&mut self, earlier: &mut [u64], later: &[u64]);
+}
+
+/// How far a member has come, so that it can go on after a wait that was not ready.
+#[derive(Default)]
+pub(crate) struct Cursor {
+    level: usize,
+    /// The first member of the next group to read, once this one has posted at the level.
+    group: Option<usize>,
 }
 
 impl SyncSlots<'_> {
@@ -105,35 +116,41 @@ impl SyncSlots<'_> {
 }
 
 /// Combines every member's `payload` into every member's. `own` and `scratch` are as long as it.
-/// `RADIX` is 8, except in models that are too small for that.
+/// `FAN` is [`RADIX`], except in models that are too small for that.
 #[inline(always)]
-pub(crate) fn all_reduce<const RADIX: usize>(
+pub(crate) fn all_reduce<const FAN: usize>(
     members: &[SyncSlots],
     me: usize,
     signature: &Signature,
     payload: &mut [u64],
     [own, scratch]: [&mut [u64]; 2],
+    cursor: &mut Cursor,
     combiner: &mut impl Combiner,
-) -> Result<(), Mismatch> {
-    let (mut level, mut size) = (0, 1);
-    while size < members.len() {
-        members[me].post(level, signature, payload);
-        if level > 0 {
-            combiner.wake_others();
+) -> Poll<Result<(), Mismatch>> {
+    loop {
+        let (level, size) = (cursor.level, 1 << (cursor.level * FAN.ilog2() as usize));
+        if size >= members.len() {
+            break;
         }
-        let first = me & !(size * RADIX - 1);
-        let end = members.len().min(first + size * RADIX);
-        if me >= first + size {
-            own.copy_from_slice(payload);
+        let first = me & !(size * FAN - 1);
+        let end = members.len().min(first + size * FAN);
+        if cursor.group.is_none() {
+            members[me].post(level, signature, payload);
+            if level > 0 {
+                combiner.wake_others();
+            }
+            if me >= first + size {
+                own.copy_from_slice(payload);
+            }
         }
-        let mut group = first;
-        while group < end {
+        let group = cursor.group.get_or_insert(first);
+        while *group < end {
             // The last group may be short; its last member then stands in for the missing ones.
-            let member = (group + (me & (size - 1))).min(end - 1);
+            let member = (*group + (me & (size - 1))).min(end - 1);
             if member != me {
                 let theirs = members[member];
-                combiner.wait(member, || theirs.has_posted(level, signature));
-                let into = if group == first {
+                ready!(combiner.wait(member, || theirs.has_posted(level, signature)));
+                let into = if *group == first {
                     &mut *payload
                 } else {
                     &mut *scratch
@@ -142,43 +159,34 @@ pub(crate) fn all_reduce<const RADIX: usize>(
                     .read(level, signature, into)
                     .map_err(|theirs| (member, theirs))?;
             }
-            if group != first {
+            if *group != first {
                 combiner.combine(payload, if member == me { own } else { scratch });
             }
-            group += size;
+            *group += size;
         }
-        (level, size) = (level + 1, size * RADIX);
+        (cursor.level, cursor.group) = (level + 1, None);
     }
-    if level > 0 {
+    if cursor.level > 0 {
         combiner.wake_others();
     }
-    Ok(())
+    Poll::Ready(Ok(()))
 }
 
-/// Counts a member that has [arrived](SyncSlots::arrive), and says whether it is the last. The
-/// counter is the first word of the leader's result slot, which this epoch has no other use for.
-pub(crate) fn count_arrival(members: &[SyncSlots], signature: &Signature) -> bool {
-    let (counter, epoch) = (&members[0].slot(RESULT, signature)[0], signature[0] >> 32);
-    let counted = |old: u64| 1 + if old >> 32 == epoch { old } else { epoch << 32 };
-    // Pairs with itself on the neighbours, so what the last one sends follows all their writes.
-    let (Ok(old) | Err(old)) = counter.fetch_update(AcqRel, Relaxed, |old| Some(counted(old)));
-    counted(old) as u32 as usize == members.len()
-}
-
-/// Ends a split-phase barrier within the host: returns when all other members have arrived.
+/// Ends a split-phase barrier within the host: is ready when all other members have arrived.
 pub(crate) fn await_arrivals(
     members: &[SyncSlots],
     me: usize,
     signature: &Signature,
+    cursor: &mut Cursor,
     combiner: &impl Combiner,
-) -> Result<(), Mismatch> {
-    for (member, slots) in members
-        .iter()
-        .enumerate()
-        .filter(|&(member, _)| member != me)
-    {
-        combiner.wait(member, || slots.has_posted(0, signature));
-        (slots.read(0, signature, &mut [])).map_err(|theirs| (member, theirs))?;
+) -> Poll<Result<(), Mismatch>> {
+    let member = cursor.group.get_or_insert(0);
+    while let Some(slots) = members.get(*member) {
+        if *member != me {
+            ready!(combiner.wait(*member, || slots.has_posted(0, signature)));
+            (slots.read(0, signature, &mut [])).map_err(|theirs| (*member, theirs))?;
+        }
+        *member += 1;
     }
-    Ok(())
+    Poll::Ready(Ok(()))
 }

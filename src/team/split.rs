@@ -3,14 +3,15 @@
 use super::area;
 use super::call::{Call, CallKind, Origin};
 use super::collective::algorithm::bruck;
-use super::group::Group;
+use super::group::{Group, Traffic};
 use super::members::{Team, listed};
 use super::serving;
 use crate::error::{Result, error};
 use crate::heap::Offset;
-use crate::job::Pe;
+use crate::job::{NoUnwind, Pe};
 use crate::record::hash;
 use crate::transport::tagged::Channel;
+use crate::transport::wait::steps;
 use crate::transport::{self, Peer};
 use bytemuck::Pod;
 use std::sync::Mutex;
@@ -28,9 +29,8 @@ impl Team {
         let call = Call::new(CallKind::Split, Origin::caller());
         let (choices, tag) = self.collective(call, |collective| {
             collective.sync();
-            let pes: Vec<_> = self.0.peers.iter().map(|peer| peer.pe()).collect();
-            let choices =
-                collective.in_group(&pes, self.my_pe(), |group| allgather(group, [colour, key]));
+            let describe = || format!("{call} on {self}");
+            let choices = allgather(collective.members().all(), [colour, key], &describe);
             (choices, hash((self.id(), collective.epoch())))
         });
         let mut ranks: Vec<_> = (0..self.n_pes())
@@ -213,7 +213,8 @@ impl Team {
             me: place(topology.me),
             channel: Channel::FORMING,
             tag,
-            describe: &describe,
+            per_core: 1,
+            traffic: Traffic::Data,
         };
         let records = allgather(
             group,
@@ -222,6 +223,7 @@ impl Team {
                 own.as_ref().map_or(0, |block| block.offset().0 as u64),
                 hash(&order),
             ],
+            &describe,
         );
 
         let with = |test: &dyn Fn(&[u64; 3]) -> bool| {
@@ -258,9 +260,11 @@ impl Team {
 }
 
 /// Every member's value, in the order of the group.
-fn allgather<T: Pod>(group: Group, mine: T) -> Vec<T> {
+fn allgather<T: Pod>(group: Group, mine: T, describe: &dyn Fn() -> String) -> Vec<T> {
     let mut all = vec![mine; group.len()];
     let edge = |member| member * size_of::<T>();
-    bruck::allgather(group, bytemuck::cast_slice_mut(&mut all), &edge);
+    transport::get().assert_open();
+    let schedule = bruck::allgather(group, bytemuck::cast_slice_mut(&mut all), &edge);
+    NoUnwind("a collective").run(|| steps::run(describe, schedule));
     all
 }

@@ -46,8 +46,8 @@ pub use life::fabric_name;
 pub(crate) use life::start;
 #[cfg(fuzzing)]
 pub use net::command::fuzz::check_commands;
-pub(crate) use progress::schedule::ScheduleStep;
-pub(crate) use progress::transport::{flush, get};
+pub(crate) use progress::schedule;
+pub(crate) use progress::transport::{Activity, flush, get};
 pub(crate) use rma::nic::supports as supports_atomic;
 pub(crate) use rma::ordering::{fence, flush_to, quiet, quiet_network};
 pub(crate) use shm::cross_memory::{resume_kernel_copies, stop_kernel_copies};

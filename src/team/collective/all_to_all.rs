@@ -1,13 +1,15 @@
 //! All-to-all: the calls, and the opening round. [`transpose`](super::transpose) has the algorithms.
 
 use super::algorithm::bruck;
+use super::buffers::Scratch;
 use super::parts::checksum;
 use super::spread::{Exchange, Spread};
-use super::{Buffers, Parts, check_len, with_zeros};
+use super::{Buffers, Parts, check_len};
 use crate::Element;
 use crate::job;
-use crate::team::round::Collective;
+use crate::team::round::{Collective, Flow};
 use crate::team::{Call, CallKind, Origin, Team};
+use crate::transport::wait::steps;
 use bytemuck::Pod;
 
 /// All-to-all: part `j` of member `i`'s source becomes part `i` of member `j`'s destination.
@@ -114,29 +116,32 @@ impl Team {
         to: &Spread,
         origin: Origin,
     ) {
-        let call = match *from.parts {
-            Parts::Equal(len) => Call::new(CallKind::AllToAll, origin).with([len, from.size]),
-            Parts::Varying(_) => Call::new(CallKind::AllToAllVarying, origin).with([from.size, 0]),
-        };
-        let (n, exchange) = (self.n_pes(), Exchange::new(&mut buffers, from, to));
-        self.collective(call, |collective| match *from.parts {
-            Parts::Equal(len) if self.round_carries(len.saturating_mul(n * n)) => {
-                collective.all_to_all_in_round(&exchange, len);
-            }
-            Parts::Equal(len) => {
-                if !collective.all_to_all_on_host(&exchange, len) {
-                    exchange.by_messages(collective, len, len.saturating_mul(n * n));
+        let exchange = Exchange::new(&mut buffers, from, to);
+        if let Parts::Equal(len) = *from.parts {
+            let call = Call::all_to_all(len, from.size, origin);
+            return self.run(call, async |collective| {
+                collective.exchange(&exchange, len).await
+            });
+        }
+        let call = Call::new(CallKind::AllToAllVarying, origin).with([from.size, 0]);
+        self.collective(call, |collective| {
+            let Counts { widest, total, .. } = collective.compare_counts(from, to);
+            steps::run(&|| self.awaiting(&call), async {
+                if widest > 0 && !collective.all_to_all_on_host(&exchange, widest).await {
+                    exchange
+                        .by_messages(collective.members(), widest, total)
+                        .await;
                 }
-            }
-            Parts::Varying(_) => {
-                let Counts { widest, total, .. } = collective.compare_counts(from, to);
-                let is_done = widest == 0
-                    || (self.is_on_one_host() && collective.all_to_all_on_host(&exchange, widest));
-                if !is_done {
-                    exchange.by_messages(collective, widest, total);
-                }
-            }
+            });
         });
+    }
+}
+
+impl Call {
+    /// For equal parts of `len` bytes, and elements of `size`.
+    #[inline]
+    pub(crate) fn all_to_all(len: usize, size: usize, origin: Origin) -> Self {
+        Self::new(CallKind::AllToAll, origin).with([len, size])
     }
 }
 
@@ -163,17 +168,33 @@ struct Counts {
 }
 
 impl Collective<'_> {
-    /// Every member sees the whole matrix of parts, each of `len` bytes.
-    fn all_to_all_in_round(&mut self, exchange: &Exchange, len: usize) {
+    /// Exchanges the equal parts of buffers that are equally long, and whose elements have `size` bytes.
+    pub(crate) async fn all_to_all(&mut self, mut buffers: Buffers<'_>, size: usize) {
+        let len = buffers.destination.len() / self.team.n_pes();
+        let parts = &Parts::Equal(len);
+        let both = Spread {
+            parts,
+            size,
+            stride: 1,
+        };
+        self.exchange(&Exchange::new(&mut buffers, &both, &both), len)
+            .await;
+    }
+
+    /// Each part has `len` bytes. If they are short, every member gets all of them.
+    async fn exchange(&mut self, exchange: &Exchange<'_>, len: usize) {
         let (n, me, all) = (self.team.n_pes(), self.team.my_pe(), &(0..len));
-        with_zeros(n * n * len, |matrix| {
-            (0..n)
-                .for_each(|to| exchange.pack(to, all, (&mut matrix[(me * n + to) * len..]).into()));
-            self.share(matrix);
-            (0..n).for_each(|from| {
-                exchange.unpack(from, all, matrix[(from * n + me) * len..].into())
-            });
-        });
+        if self.team.can_share(n * len) {
+            let mut packed = Scratch::new(if exchange.from.stride > 1 { n * len } else { 0 });
+            let row = exchange.packed(n, len, &mut packed);
+            let rows = self.share_rows(row).await;
+            for from in 0..n {
+                exchange.unpack(from, all, rows.bytes()[(from * n + me) * len..].into());
+            }
+        } else if !self.all_to_all_on_host(exchange, len).await {
+            let data = exchange.by_messages(self.members(), len, len.saturating_mul(n * n));
+            self.beside_round(Flow::FromAll, data).await;
+        }
     }
 
     /// The opening round for varying parts. It ends the job unless the members agree on them.
@@ -197,7 +218,11 @@ impl Collective<'_> {
         });
         if found[0].balance != 0 {
             let mut coming: Vec<_> = (0..n).map(giving).collect();
-            self.in_team(|team| bruck::all_to_all(team, bytemuck::cast_slice_mut(&mut coming)));
+            let (team, blocks) = (self.members().all(), bytemuck::cast_slice_mut(&mut coming));
+            steps::run(
+                &|| self.team.awaiting(&self.call),
+                bruck::all_to_all(team, blocks),
+            );
             if let Some(j) = (0..n).find(|&j| coming[j] != getting(j)) {
                 job::report(format_args!(
                     "member {me} expects {} elements from member {j}, which sends {}",

@@ -1,15 +1,16 @@
-//! Allgather: a [tree] to each host's leader, [Bruck's pattern](bruck) among the leaders, and a
+//! Allgather: a [tree] to each host's leader, [doubling] or [Bruck's pattern](bruck) among the leaders, and a
 //! [pipeline] within each host. If hosts' ranks interleave, the parts are [staged](Staging) in
 //! another order; if they are too long for that, the team works as one level.
 
-use super::algorithm::{bruck, pipeline, tree};
+use super::algorithm::{Edge, bruck, doubling, pipeline, tree};
 use super::buffers::Scratch;
-use super::levels::Staging;
-use super::{Buffers, Parts, SEGMENT, check_len};
+use super::levels::{Members, Staging};
+use super::{Buffers, Parts, SEGMENT, check_len, fits_round};
 use crate::Element;
 use crate::heap::Region;
-use crate::team::round::Collective;
-use crate::team::{CallKind, Origin, Team};
+use crate::team::group::Group;
+use crate::team::round::{Collective, Flow};
+use crate::team::{Call, CallKind, Origin, Team};
 
 impl Team {
     /// Returns every member's value, by rank. Collective.
@@ -82,53 +83,64 @@ impl Team {
         );
     }
 
-    /// The destination holds exactly the parts. In place, the input is this member's part of it.
-    pub(crate) fn allgather_bytes(&self, mut buffers: Buffers, parts: &Parts, origin: Origin) {
-        let call = parts.call([CallKind::Allgather, CallKind::AllgatherVarying], 0, origin);
-        let (total, mine) = (parts.edge(self.n_pes()), parts.of(self.my_pe()));
-        self.collective(call, |collective| {
-            if self.round_carries(total) {
-                let all = buffers.destination;
-                all[..mine.start].fill(0);
-                all[mine.end..].fill(0);
-                if let Some(source) = buffers.source {
-                    all[mine].copy_from_slice(source);
-                }
-                return collective.share(all);
-            }
-            if collective.gather_on_host(&mut buffers, parts, None) {
-                return;
-            }
-            if let Some(source) = buffers.source {
-                Region::from(&mut buffers.destination[mine]).copy_from(source);
-            }
-            collective.allgather_by_messages(buffers.destination, parts);
+    pub(crate) fn allgather_bytes(&self, buffers: Buffers, parts: &Parts, origin: Origin) {
+        let call = Call::allgather(parts, origin);
+        self.run(call, async |collective| {
+            collective.allgather(buffers, parts).await
         });
     }
 }
 
+impl Call {
+    #[inline]
+    pub(crate) fn allgather(parts: &Parts, origin: Origin) -> Self {
+        parts.call([CallKind::Allgather, CallKind::AllgatherVarying], 0, origin)
+    }
+}
+
 impl Collective<'_> {
-    fn allgather_by_messages(&self, all: &mut [u8], parts: &Parts) {
-        let in_order = self.team.is_in_host_order();
-        if self.team.is_on_one_host() || (!in_order && all.len() > SEGMENT) {
-            return self.in_team(|team| bruck::allgather(team, all, &|rank| parts.edge(rank)));
+    /// The destination holds exactly the parts. In place, the input is this member's part of it.
+    pub(crate) async fn allgather(&mut self, mut buffers: Buffers<'_>, parts: &Parts) {
+        let (total, mine) = (parts.edge(self.team.n_pes()), parts.of(self.team.my_pe()));
+        if fits_round(total) {
+            let own = buffers.source.unwrap_or(&buffers.destination[mine.clone()]);
+            let all = self.share(total, mine.start, own.into()).await;
+            buffers.destination.copy_from_slice(all);
+        } else if !self.gather_on_host(&mut buffers, parts, None).await {
+            if let Some(source) = buffers.source {
+                Region::from(&mut buffers.destination[mine]).copy_from(source);
+            }
+            let data = by_messages(self.members(), buffers.destination, parts);
+            self.beside_round(Flow::FromAll, data).await;
         }
-        let staging = Staging::new(self.team, parts);
-        let exchange = |staged: &mut [u8]| {
-            self.in_levels(0, |levels| {
-                tree::gather(levels.host, staged, &staging.neighbour_edge(), levels.head);
-                if let Some(heads) = levels.heads {
-                    bruck::allgather(heads, staged, &staging.host_edge());
-                }
-                pipeline::broadcast(levels.host, &mut Buffers::in_place(staged), levels.head);
-            });
-        };
-        if in_order {
-            return exchange(all);
-        }
-        let mut staged = Scratch::new(all.len());
-        staged[staging.mine()].copy_from_slice(&all[parts.of(self.team.my_pe())]);
-        exchange(&mut staged);
-        staging.empty(&staged, all);
+    }
+}
+
+async fn by_messages(members: Members<'_>, all: &mut [u8], parts: &Parts) {
+    let (team, in_order) = (members.team, members.team.is_in_host_order());
+    let has_own_hosts = team.0.hosts.leaders.len() == team.n_pes();
+    if team.is_on_one_host() || has_own_hosts || (!in_order && all.len() > SEGMENT) {
+        return in_group(members.all(), all, &|rank| parts.edge(rank)).await;
+    }
+    let (staging, levels) = (Staging::new(team, parts), members.levels(0));
+    let mut scratch = Scratch::new(if in_order { 0 } else { all.len() });
+    if !in_order {
+        scratch[staging.mine()].copy_from_slice(&all[parts.of(team.my_pe())]);
+    }
+    let staged = if in_order { &mut *all } else { &mut *scratch };
+    tree::gather(levels.host, staged, &staging.neighbour_edge(), levels.head).await;
+    if let Some(heads) = levels.heads() {
+        in_group(heads, staged, &staging.host_edge()).await;
+    }
+    pipeline::broadcast(levels.host, &mut Buffers::in_place(staged), levels.head).await;
+    if !in_order {
+        staging.empty(&scratch, all);
+    }
+}
+
+async fn in_group(group: Group<'_>, blocks: &mut [u8], edge: Edge<'_>) {
+    match group.len().is_power_of_two() || group.is_crowded() {
+        true => doubling::allgather(group, blocks, edge).await,
+        false => bruck::allgather(group, blocks, edge).await,
     }
 }

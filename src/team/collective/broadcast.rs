@@ -1,8 +1,9 @@
 //! Broadcast: a [pipeline] among the hosts' heads, then one within each host.
 
 use super::algorithm::pipeline;
-use super::{Buffers, with_zeros};
+use super::{Buffers, fits_round};
 use crate::Element;
+use crate::team::round::{Collective, Flow};
 use crate::team::{Call, CallKind, Origin, Team};
 
 impl Team {
@@ -27,36 +28,45 @@ impl Team {
         self.broadcast_bytes(Buffers::in_place(values), root, Origin::caller());
     }
 
-    /// Only the root's source counts. If it has one, its destination gets a copy too, or is empty.
     #[track_caller]
-    pub(crate) fn broadcast_bytes(&self, mut buffers: Buffers, root: usize, origin: Origin) {
-        self.check_root(root);
-        let is_root = self.my_pe() == root;
-        buffers.source = buffers.source.filter(|_| is_root);
-        let len = buffers.input().len();
-        let call = Call::new(CallKind::Broadcast, origin).with([len, root]);
-        self.collective(call, |collective| {
-            if self.round_carries(len) {
-                with_zeros(len, |bytes| {
-                    if is_root {
-                        bytes.copy_from_slice(buffers.input());
-                    }
-                    collective.share(bytes);
-                    if !buffers.destination.is_empty() {
-                        buffers.destination.copy_from_slice(bytes);
-                    }
-                });
-            } else if !collective.broadcast_on_host(&mut buffers, root) {
-                collective.in_levels(root, |levels| {
-                    if let Some(heads) = levels.heads {
-                        pipeline::broadcast(heads, &mut buffers, levels.root);
-                    }
-                    pipeline::broadcast(levels.host, &mut buffers, levels.head);
-                });
-                if !buffers.destination.is_empty() {
-                    buffers.settle();
-                }
-            }
+    pub(crate) fn broadcast_bytes(&self, buffers: Buffers, root: usize, origin: Origin) {
+        let call = self.broadcast_call(buffers.input().len(), root, origin);
+        self.run(call, async |collective| {
+            collective.broadcast(buffers, root).await
         });
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn broadcast_call(&self, len: usize, root: usize, origin: Origin) -> Call {
+        self.check_root(root);
+        Call::new(CallKind::Broadcast, origin).with([len, root])
+    }
+}
+
+impl Collective<'_> {
+    /// Only the root may have a source. If it has one, its destination gets a copy too, or is empty.
+    pub(crate) async fn broadcast(&mut self, mut buffers: Buffers<'_>, root: usize) {
+        let len = buffers.input().len();
+        if fits_round(len) {
+            let is_root = self.team.my_pe() == root;
+            let own = if is_root { buffers.input() } else { &[] };
+            let bytes = self.share(len, 0, own.into()).await;
+            if !buffers.destination.is_empty() {
+                buffers.destination.copy_from_slice(bytes);
+            }
+        } else if !self.broadcast_on_host(&mut buffers, root).await {
+            let levels = self.members().levels(root);
+            self.beside_round(Flow::FromRoot, async {
+                if let Some(heads) = levels.heads() {
+                    pipeline::broadcast(heads, &mut buffers, levels.root).await;
+                }
+                pipeline::broadcast(levels.host, &mut buffers, levels.head).await;
+            })
+            .await;
+            if !buffers.destination.is_empty() {
+                buffers.settle();
+            }
+        }
     }
 }

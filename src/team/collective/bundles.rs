@@ -87,14 +87,15 @@ impl<'a> Bundles<'a> {
     }
 
     /// Fills in the others' parts of the root's destination.
-    pub fn gather(&self, team: Group, source: &[u8], destination: Region) {
+    pub async fn gather(&self, team: Group<'_>, source: &[u8], destination: Region<'_>) {
         if team.me == self.root {
             team.swap_all(
                 (self.whole()).map(|(from, at)| Swap::receive(from, destination.slice(at))),
-            );
+            )
+            .await;
             for bundle in self.scattered() {
                 let mut bytes = Scratch::new(bundle.len);
-                team.receive(bundle.ranks[0], &mut bytes);
+                team.receive(bundle.ranks[0], &mut bytes).await;
                 for (rank, at) in bundle.places() {
                     (destination.slice(bundle.parts.of(rank))).copy_from(&bytes[at]);
                 }
@@ -102,38 +103,41 @@ impl<'a> Bundles<'a> {
             return;
         }
         let bundle = match self.of(team.me) {
-            (_, Some(to)) => return team.send(to, source),
+            (_, Some(to)) => return team.send(to, source).await,
             (bundle, None) => bundle,
         };
         let mut scratch = Scratch::new(bundle.len);
         let bytes = Region::from(&mut scratch[..]);
         bytes.slice(0..source.len()).copy_from(source);
         let others = bundle.places().skip(1);
-        team.swap_all(others.map(|(from, at)| Swap::receive(from, bytes.slice(at))));
-        team.send(self.root, &scratch);
+        team.swap_all(others.map(|(from, at)| Swap::receive(from, bytes.slice(at))))
+            .await;
+        team.send(self.root, &scratch).await;
     }
 
     /// Fills the destination of every member but the root.
-    pub fn scatter(&self, team: Group, source: Source, destination: &mut [u8]) {
+    pub async fn scatter(&self, team: Group<'_>, source: Source<'_>, destination: &mut [u8]) {
         if team.me == self.root {
-            team.swap_all((self.whole()).map(|(to, at)| Swap::send(to, source.slice(at))));
+            team.swap_all((self.whole()).map(|(to, at)| Swap::send(to, source.slice(at))))
+                .await;
             for bundle in self.scattered() {
                 let mut bytes = Scratch::new(bundle.len);
                 for (rank, at) in bundle.places() {
                     Region::from(&mut bytes[at]).copy_from(source.slice(bundle.parts.of(rank)));
                 }
-                team.send(bundle.ranks[0], &bytes);
+                team.send(bundle.ranks[0], &bytes).await;
             }
             return;
         }
         let bundle = match self.of(team.me) {
-            (_, Some(from)) => return team.receive(from, destination),
+            (_, Some(from)) => return team.receive(from, destination).await,
             (bundle, None) => bundle,
         };
         let mut bytes = Scratch::new(bundle.len);
-        team.receive(self.root, &mut bytes);
+        team.receive(self.root, &mut bytes).await;
         let others = bundle.places().skip(1);
-        team.swap_all(others.map(|(to, at)| Swap::send(to, bytes[at].into())));
+        team.swap_all(others.map(|(to, at)| Swap::send(to, bytes[at].into())))
+            .await;
         let own = &bytes[..destination.len()];
         Region::from(destination).copy_from(own);
     }

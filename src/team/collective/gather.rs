@@ -1,18 +1,9 @@
-//! Gather and scatter. Short parts are [staged](Staging), and move along a [tree] within each host
-//! and one among the hosts. Longer ones go between the root and each host in [bundles](Bundles).
+//! The calls of gather and scatter. [`rooted`](super::rooted) has their schedules.
 
-use super::algorithm::tree;
-use super::buffers::Scratch;
-use super::bundles::Bundles;
-use super::levels::Staging;
-use super::{Buffers, Parts, SEGMENT, check_len, with_zeros};
+use super::{Parts, check_len};
 use crate::Element;
-use crate::heap::Region;
 use crate::team::{CallKind, Origin, Team};
 use bytemuck::{cast_slice, cast_slice_mut};
-
-/// From this average length on, a part costs more to forward along a tree than the messages saved.
-const LONG: usize = 4 << 10;
 
 /// Gather and scatter. Unless it is in place, the slice that holds all members' parts counts only on
 /// the root; the others may pass an empty one.
@@ -142,10 +133,6 @@ impl Team {
         }
     }
 
-    fn has_short_parts(&self, total: usize) -> bool {
-        self.n_pes() > 3 && total <= SEGMENT && total < self.n_pes() * LONG
-    }
-
     /// The root and the lengths have been checked. The root's source is empty if it is in place.
     pub(crate) fn gather_bytes(
         &self,
@@ -156,51 +143,8 @@ impl Team {
         origin: Origin,
     ) {
         let call = parts.call([CallKind::Gather, CallKind::GatherVarying], root, origin);
-        let (me, total) = (self.my_pe(), parts.edge(self.n_pes()));
-        self.collective(call, |collective| {
-            let mut buffers = Buffers {
-                source: Some(source).filter(|source| me != root || !source.is_empty()),
-                destination,
-            };
-            if !self.round_carries(total)
-                && collective.gather_on_host(&mut buffers, parts, Some(root))
-            {
-                return;
-            }
-            if me == root {
-                Region::from(&mut destination[parts.of(me)][..source.len()]).copy_from(source);
-            }
-            let own = |destination: &[u8], into: &mut [u8]| {
-                into.copy_from_slice(if me == root {
-                    &destination[parts.of(me)]
-                } else {
-                    source
-                });
-            };
-            if self.round_carries(total) {
-                return with_zeros(total, |all| {
-                    own(destination, &mut all[parts.of(me)]);
-                    collective.share(all);
-                    if me == root {
-                        destination.copy_from_slice(all);
-                    }
-                });
-            }
-            if !self.has_short_parts(total) {
-                let bundles = Bundles::new(self, parts, root);
-                return collective.in_team(|team| bundles.gather(team, source, destination.into()));
-            }
-            let (staging, staged) = (Staging::new(self, parts), &mut Scratch::new(total));
-            own(destination, &mut staged[staging.mine()]);
-            collective.in_levels(root, |levels| {
-                tree::gather(levels.host, staged, &staging.neighbour_edge(), levels.head);
-                if let Some(heads) = levels.heads {
-                    tree::gather(heads, staged, &staging.host_edge(), levels.root);
-                }
-            });
-            if me == root {
-                staging.empty(staged, destination);
-            }
+        self.run(call, async |collective| {
+            collective.gather(source, destination, parts, root).await
         });
     }
 
@@ -214,40 +158,8 @@ impl Team {
         origin: Origin,
     ) {
         let call = parts.call([CallKind::Scatter, CallKind::ScatterVarying], root, origin);
-        let (me, total) = (self.my_pe(), parts.edge(self.n_pes()));
-        self.collective(call, |collective| {
-            if self.round_carries(total) {
-                return with_zeros(total, |all| {
-                    if me == root {
-                        all.copy_from_slice(source);
-                    }
-                    collective.share(all);
-                    destination.copy_from_slice(&all[parts.of(me)][..destination.len()]);
-                });
-            }
-            if collective.scatter_on_host(source, destination, parts, root) {
-                return;
-            }
-            if !self.has_short_parts(total) {
-                let bundles = Bundles::new(self, parts, root);
-                collective.in_team(|team| bundles.scatter(team, source.into(), destination));
-                if me == root {
-                    let own = &source[parts.of(me)][..destination.len()];
-                    Region::from(destination).copy_from(own);
-                }
-                return;
-            }
-            let (staging, staged) = (Staging::new(self, parts), &mut Scratch::new(total));
-            if me == root {
-                staging.fill(staged, source);
-            }
-            collective.in_levels(root, |levels| {
-                if let Some(heads) = levels.heads {
-                    tree::scatter(heads, staged, &staging.host_edge(), levels.root);
-                }
-                tree::scatter(levels.host, staged, &staging.neighbour_edge(), levels.head);
-            });
-            destination.copy_from_slice(&staged[staging.mine()][..destination.len()]);
+        self.run(call, async |collective| {
+            collective.scatter(source, destination, parts, root).await
         });
     }
 }

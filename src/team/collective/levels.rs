@@ -1,25 +1,60 @@
 //! The two levels of a team: the members on this host, and one *head* for each host.
 
 use super::Parts;
+use super::parts::checksum;
+use crate::job::Pe;
 use crate::team::Team;
 use crate::team::group::Group;
 use crate::team::round::Collective;
 use std::borrow::Cow;
 use std::ops::Range;
 
+/// The members as the messages of one collective reach them.
+#[derive(Clone, Copy)]
+pub(in crate::team) struct Members<'a> {
+    pub team: &'a Team,
+    /// It differs between members whose calls do, and is never the round's.
+    tag: u64,
+}
+
 pub(super) struct Levels<'a> {
     pub host: Group<'a>,
     /// The index of this host's head in `host`.
     pub head: usize,
-    /// The heads, by host, if this PE is one.
-    pub heads: Option<Group<'a>>,
+    /// The heads, by host, if this PE is one of several.
+    heads: Option<Cow<'a, [Pe]>>,
     /// The index of the root's host.
     pub root: usize,
+    members: Members<'a>,
 }
 
-impl Collective<'_> {
-    /// Runs `body` on levels whose heads are the hosts' leaders, but `root` on its own host.
-    pub(super) fn in_levels(&self, root: usize, body: impl FnOnce(&Levels)) {
+impl<'a> Collective<'a> {
+    pub(in crate::team) fn members(&self) -> Members<'a> {
+        let signature = self.call.signature(self.epoch()).map(|word| word as usize);
+        Members {
+            team: self.team,
+            tag: checksum(&signature) as u64 | 1,
+        }
+    }
+}
+
+impl<'a> Members<'a> {
+    /// All of them, by rank.
+    pub fn all(self) -> Group<'a> {
+        (self.team).group(&self.team.0.pes, self.team.my_pe(), self.tag)
+    }
+
+    /// Those on this host.
+    pub(super) fn host(self) -> Group<'a> {
+        let hosts = &self.team.0.hosts;
+        Group {
+            per_core: 1,
+            ..self.team.group(&hosts.neighbours, hosts.position, self.tag)
+        }
+    }
+
+    /// The levels whose heads are the hosts' leaders, but `root` on its own host.
+    pub(super) fn levels(self, root: usize) -> Levels<'a> {
         let hosts = &self.team.0.hosts;
         let (root_host, root_position) = (hosts.ranks.iter().enumerate())
             .find_map(|(host, ranks)| Some((host, ranks.binary_search(&root).ok()?)))
@@ -33,24 +68,31 @@ impl Collective<'_> {
         } else {
             0
         };
-        self.in_group(&hosts.neighbours, hosts.position, |host| {
-            body(&Levels {
-                host,
-                head,
-                heads: (hosts.position == head).then_some(Group {
-                    pes: &heads,
-                    me: hosts.mine,
-                    ..host
-                }),
-                root: root_host,
-            });
-        });
+        Levels {
+            host: self.host(),
+            head,
+            heads: (hosts.position == head && heads.len() > 1).then_some(heads),
+            root: root_host,
+            members: self,
+        }
     }
 
-    /// Runs `body` on all members, by rank.
-    pub(super) fn in_team(&self, body: impl FnOnce(Group)) {
-        let pes: Vec<_> = self.team.0.peers.iter().map(|peer| peer.pe()).collect();
-        self.in_group(&pes, self.team.my_pe(), body);
+    /// One level, as if all were on one host.
+    pub(super) fn one_level(self, root: usize) -> Levels<'a> {
+        Levels {
+            host: self.all(),
+            head: root,
+            heads: None,
+            root: 0,
+            members: self,
+        }
+    }
+}
+
+impl Levels<'_> {
+    pub fn heads(&self) -> Option<Group<'_>> {
+        let Members { team, tag } = self.members;
+        Some(team.group(self.heads.as_deref()?, team.0.hosts.mine, tag))
     }
 }
 

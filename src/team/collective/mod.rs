@@ -3,8 +3,9 @@
 //! Longer data moves by [plain copies](host) if the team is on one host, and otherwise by the message
 //! [algorithms](algorithm), on two [levels].
 //!
-//! A public call checks its arguments and hands bytes to a form named `…_bytes`, which is not
-//! generic and takes the call's origin.
+//! Each collective is one schedule: an `async` method of [`Collective`] that works on bytes. A public
+//! call checks its arguments, and a form named `…_bytes` runs the schedule to its end. The
+//! non-blocking calls [start](super::Team::start) the same one.
 
 pub(super) mod algorithm;
 mod all_to_all;
@@ -18,6 +19,8 @@ mod host;
 mod levels;
 mod parts;
 mod reduce;
+mod reducer;
+mod rooted;
 mod scan;
 mod spread;
 mod transpose;
@@ -28,16 +31,18 @@ pub(crate) use parts::Parts;
 #[cfg(feature = "bridge")]
 pub(crate) use spread::Spread;
 
-use super::round::Collective;
-use super::slots::PAYLOAD;
+use super::round::{Collective, Flow, LINE};
+use super::slots::{PAYLOAD, RADIX};
+use super::{Call, CallKind};
+use crate::heap::{Region, Source};
 use crate::op::Kernel;
+use buffers::Scratch;
 use bytemuck::{cast_slice, cast_slice_mut};
-use std::ops::{BitOrAssign, Range};
+use std::ops::Range;
 
 /// The most bytes that a round carries.
 const SMALL: usize = 8 * PAYLOAD;
-/// The same for a wide round. Beyond it, sending all the data in each step costs more than the steps
-/// that are saved.
+/// Up to this length, giving every member all the data costs less than any more messages would.
 const WIDE: usize = 16 << 10;
 /// Longer data is worked on in segments, which bounds the scratch memory.
 const SEGMENT: usize = 1 << 20;
@@ -60,62 +65,73 @@ fn within(part: Range<usize>, piece: &Range<usize>) -> Range<usize> {
 }
 
 impl Collective<'_> {
-    /// A round in which each byte comes from one member, and is 0 on the others.
-    fn share(&mut self, bytes: &mut [u8]) {
-        fn merge<T: Copy + BitOrAssign>(ours: &mut [T], theirs: &[T]) {
-            ours.iter_mut().zip(theirs).for_each(|(a, &b)| *a |= b);
+    /// A round that carries `len` bytes, of which this member gives those from `start` on.
+    #[inline]
+    async fn share(&mut self, len: usize, start: usize, own: Source<'_>) -> &[u8] {
+        match len <= 8 * LINE {
+            true => self.payload(8 * LINE).fill(0),
+            false => self.payload(len).fill(0),
         }
-        if bytes.len() <= size_of::<Line>() {
-            in_line(bytes, |line| self.round(line, merge));
-        } else if bytes.len() <= SMALL {
-            self.round(bytes, merge);
-        } else {
-            self.wide_round(bytes, &merge);
+        Region::from(&mut self.payload(len)[start..][..own.len()]).copy_from(own);
+        let merge = |ours: &mut [u64], theirs: &[u64]| {
+            ours.iter_mut().zip(theirs).for_each(|(a, b)| *a |= b);
+        };
+        self.carry(len, merge).await;
+        self.payload(len)
+    }
+
+    /// Every member's `own` bytes, by rank. The team [can share](super::Team::can_share) them.
+    #[inline]
+    async fn share_rows(&mut self, own: Source<'_>) -> Rows<'_> {
+        let (n, me, len) = (self.team.n_pes(), self.team.my_pe(), own.len());
+        if fits_round(n * len) {
+            return Rows::InRound(self.share(n * len, me * len, own).await);
         }
+        let (mut rows, team) = (Scratch::new(n * len), self.members().all());
+        Region::from(&mut rows[me * len..][..len]).copy_from(own);
+        let edge = |rank| rank * len;
+        let gather = algorithm::doubling::allgather(team, &mut rows, &edge);
+        self.beside_round(Flow::FromAll, gather).await;
+        Rows::Beside(rows)
     }
 
     /// A round that reduces.
-    fn fold(&mut self, bytes: &mut [u8], kernel: &dyn Kernel) {
-        let len = bytes.len();
-        if (1..=size_of::<Line>()).contains(&len) {
-            in_line(bytes, |line| {
-                self.round(line, |ours, theirs| {
-                    kernel.fold(&mut cast_slice_mut(ours)[..len], &cast_slice(theirs)[..len]);
-                });
-            });
-        } else if len <= SMALL {
-            self.round(bytes, |ours, theirs| kernel.fold(ours, theirs));
-        } else {
-            self.wide_round(bytes, &|ours, theirs| kernel.fold(ours, theirs));
+    #[inline]
+    async fn fold(&mut self, own: &[u8], kernel: &dyn Kernel) -> &[u8] {
+        let len = own.len();
+        self.payload(len).copy_from_slice(own);
+        let fold = |ours: &mut [u64], theirs: &[u64]| {
+            kernel.fold(&mut cast_slice_mut(ours)[..len], &cast_slice(theirs)[..len]);
+        };
+        self.carry(len, fold).await;
+        self.payload(len)
+    }
+}
+
+/// What [`Collective::share_rows`] has brought.
+enum Rows<'a> {
+    InRound(&'a [u8]),
+    Beside(Scratch),
+}
+
+impl Rows<'_> {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::InRound(bytes) => bytes,
+            Self::Beside(bytes) => bytes,
         }
     }
 }
 
-/// Runs `body` on zeros for a round to carry.
+/// Whether this many bytes travel in a round.
 #[inline(always)]
-fn with_zeros(len: usize, body: impl FnOnce(&mut [u8])) {
-    let (mut short, mut long) = ([0; SMALL], Vec::new());
-    body(short.get_mut(..len).unwrap_or_else(|| {
-        long.resize(len, 0);
-        &mut long
-    }));
-}
-
-/// What shares a cache line with a round's head. It costs no more to send than any part of it, and
-/// a round of a fixed length has no loops or calls to copy it.
-type Line = [u64; 5];
-
-#[inline(always)]
-fn in_line(bytes: &mut [u8], round: impl FnOnce(&mut Line)) {
-    let mut line = Line::default();
-    cast_slice_mut(&mut line)[..bytes.len()].copy_from_slice(bytes);
-    round(&mut line);
-    bytes.copy_from_slice(&cast_slice(&line)[..bytes.len()]);
+fn fits_round(len: usize) -> bool {
+    len <= SMALL
 }
 
 #[inline]
 #[track_caller]
-fn check_len(buffer: &str, found: usize, needed: usize) {
+pub(crate) fn check_len(buffer: &str, found: usize, needed: usize) {
     assert!(
         found == needed,
         "the {buffer} has {found} elements, but the collective needs {needed}"
@@ -123,11 +139,24 @@ fn check_len(buffer: &str, found: usize, needed: usize) {
 }
 
 impl super::Team {
-    /// Whether this many bytes travel in a round.
+    /// Whether it pays to give every member `len` bytes of every other's, although it needs only some.
     #[inline(always)]
-    fn round_carries(&self, len: usize) -> bool {
-        let has_own_hosts = || !self.is_on_one_host() && self.0.hosts.leaders.len() == self.n_pes();
-        len <= SMALL || (len <= WIDE && has_own_hosts())
+    fn can_share(&self, len: usize) -> bool {
+        let (n, hosts) = (self.n_pes(), self.0.hosts.leaders.len());
+        let total = len.saturating_mul(n);
+        fits_round(total) || (total <= WIDE && hosts == n && n > 2)
+    }
+
+    /// Whether the others need nothing more of this member once it has begun the call.
+    pub(super) fn is_one_post(&self, call: &Call) -> bool {
+        let (n, len) = (self.n_pes(), call.arguments[0] as usize);
+        let copies = match call.kind {
+            CallKind::Arrive | CallKind::StartBarrier => return self.is_on_one_host(),
+            CallKind::Broadcast | CallKind::Reduce => 1,
+            CallKind::AllToAll => n * n,
+            _ => n,
+        };
+        self.is_on_one_host() && n <= RADIX && fits_round(len.saturating_mul(copies))
     }
 
     #[inline]

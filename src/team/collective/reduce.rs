@@ -1,27 +1,16 @@
-//! Reductions: to each host's head, among the heads, and back out within each host.
+//! Reductions: the calls, and the choice among the round, plain copies and [messages](super::reducer).
 //!
 //! **Invariant.** An element is either computed by one member and copied to the others, or computed
 //! by all in one order. That order depends on the layout, the length and the path taken. For an
-//! operator that may not commute it is that of the ranks, so if the hosts' ranks interleave, the
-//! team works as one level.
+//! operator that may not commute it is that of the ranks.
 
-use super::algorithm::{bruck, doubling, pairwise, pipeline, tree};
-use super::buffers::Scratch;
 use super::host::Fold;
-use super::levels::Levels;
-use super::{Buffers, SEGMENT, check_len, pieces, whole, with_zeros};
+use super::reducer::Reducer;
+use super::{Buffers, check_len, fits_round};
 use crate::Element;
 use crate::op::{Kernel, ReduceOp, kernel};
-use crate::team::group::Group;
-use crate::team::round::{Collective, fits};
+use crate::team::round::{Collective, Flow, fits};
 use crate::team::{Call, CallKind, Origin, Team};
-
-/// Up to this length, half as many steps are worth more than fewer bytes.
-const DOUBLING: usize = 16 << 10;
-/// The same for two members, which send as many bytes either way, and only combine twice as many.
-const DOUBLING_OF_TWO: usize = 64 << 10;
-/// The shortest block that is worth a step of the pairwise exchange.
-const PAIRWISE: usize = 4 << 10;
 
 /// Reductions, by an [operator](crate::op) or a closure. Every member gets the same bits, and so
 /// does every run on the same layout. A closure is applied in rank order. A panic in the operator
@@ -115,27 +104,12 @@ impl Team {
 
     /// The buffers are equally long.
     #[track_caller]
-    pub(crate) fn reduce_bytes(&self, mut buffers: Buffers, kernel: &dyn Kernel, origin: Origin) {
+    pub(crate) fn reduce_bytes(&self, buffers: Buffers, kernel: &dyn Kernel, origin: Origin) {
         let len = buffers.destination.len();
         check_len("source", buffers.input().len(), len);
-        let call = call(len, kernel.size(), kernel.code(), origin);
-        self.collective(call, |collective| {
-            if self.round_carries(len) && self.reduces_by_host(kernel, len) {
-                buffers.settle();
-                collective.fold(buffers.destination, kernel);
-            } else if !collective.fold_on_host(&mut buffers, Fold::ToAll, kernel) {
-                let step = whole(SEGMENT, kernel.size()).min(len);
-                let mut reducer = Reducer::new(kernel, step);
-                collective.in_reduction_levels(kernel, 0, |levels| {
-                    for segment in pieces(len, step) {
-                        if levels.host.len() == self.n_pes() {
-                            reducer.for_all(levels.host, buffers.part(segment));
-                        } else {
-                            reducer.for_all_hosts(levels, buffers.part(segment));
-                        }
-                    }
-                });
-            }
+        let call = Call::reduce(len, kernel, origin);
+        self.run(call, async |collective| {
+            collective.reduce(buffers, kernel).await
         });
     }
 
@@ -148,61 +122,56 @@ impl Team {
         origin: Origin,
     ) {
         self.check_root(root);
-        let (len, is_root) = (values.len(), self.my_pe() == root);
         let call = Call::new(CallKind::ReduceTo, origin)
-            .with([len, root])
+            .with([values.len(), root])
             .detail(kernel.code());
-        self.collective(call, |collective| {
-            if self.round_carries(len) && self.reduces_by_host(kernel, len) {
-                return with_zeros(len, |copy| {
-                    copy.copy_from_slice(values);
-                    collective.fold(if is_root { values } else { copy }, kernel);
-                });
-            }
-            if collective.fold_on_host(&mut Buffers::in_place(values), Fold::ToRoot(root), kernel) {
-                return;
-            }
-            let step = whole(SEGMENT, kernel.size()).min(len);
-            let mut reducer = Reducer::new(kernel, step);
-            let mut partial = Scratch::new(if is_root { 0 } else { step });
-            collective.in_reduction_levels(kernel, root, |levels| {
-                for segment in values.chunks_mut(step) {
-                    let mut buffers = if is_root {
-                        Buffers::in_place(segment)
-                    } else {
-                        Buffers::apart(segment, &mut partial[..segment.len()])
-                    };
-                    reducer.for_head(levels, &mut buffers);
-                    if let Some(heads) = levels.heads {
-                        reducer.for_root(heads, buffers, levels.root);
-                    }
-                }
-            });
+        self.run(call, async |collective| {
+            collective.reduce_to(values, kernel, root).await
         });
     }
 
-    /// Whether each host may combine its own members' `len` bytes first, as a round does.
+    /// Whether a round may reduce `len` bytes, although each host combines its own members' first.
     #[inline]
-    fn reduces_by_host(&self, kernel: &dyn Kernel, len: usize) -> bool {
-        self.is_in_host_order() || kernel.commutes() || len == 0
+    fn reduces_in_round(&self, kernel: &dyn Kernel, len: usize) -> bool {
+        fits_round(len) && (self.is_in_host_order() || kernel.commutes() || len == 0)
     }
 }
 
 impl Collective<'_> {
-    /// Runs `body` on the team's two levels or, if those would break the order that the operator
-    /// needs, as if all members were on one host.
-    fn in_reduction_levels(&self, kernel: &dyn Kernel, root: usize, body: impl FnOnce(&Levels)) {
-        if self.team.is_in_host_order() || kernel.commutes() {
-            return self.in_levels(root, body);
+    /// The buffers are equally long.
+    pub(crate) async fn reduce(&mut self, mut buffers: Buffers<'_>, kernel: &dyn Kernel) {
+        let len = buffers.destination.len();
+        if self.team.reduces_in_round(kernel, len) {
+            let result = self.fold(buffers.input(), kernel).await;
+            buffers.destination.copy_from_slice(result);
+        } else if !self.fold_on_host(&mut buffers, Fold::ToAll, kernel).await {
+            let reducer = Reducer::new(self.members(), kernel, len, 0);
+            self.beside_round(Flow::FromAll, reducer.to_all(buffers))
+                .await;
         }
-        self.in_team(|all| {
-            body(&Levels {
-                host: all,
-                head: root,
-                heads: None,
-                root: 0,
-            });
-        });
+    }
+
+    async fn reduce_to(&mut self, values: &mut [u8], kernel: &dyn Kernel, root: usize) {
+        let (len, is_root) = (values.len(), self.team.my_pe() == root);
+        if self.team.reduces_in_round(kernel, len) {
+            let result = self.fold(values, kernel).await;
+            if is_root {
+                values.copy_from_slice(result);
+            }
+        } else if !(self.fold_on_host(&mut Buffers::in_place(values), Fold::ToRoot(root), kernel))
+            .await
+        {
+            let reducer = Reducer::new(self.members(), kernel, len, root);
+            self.beside_round(Flow::FromAll, reducer.to_root(values, is_root))
+                .await;
+        }
+    }
+}
+
+impl Call {
+    #[inline]
+    pub(crate) fn reduce(len: usize, kernel: &dyn Kernel, origin: Origin) -> Self {
+        call(len, kernel.size(), kernel.code(), origin)
     }
 }
 
@@ -211,76 +180,4 @@ fn call(len: usize, size: usize, code: u32, origin: Origin) -> Call {
     Call::new(CallKind::Reduce, origin)
         .with([len, size])
         .detail(code)
-}
-
-/// Reduces one segment after another.
-struct Reducer<'a> {
-    kernel: &'a dyn Kernel,
-    scratch: Scratch,
-}
-
-impl<'a> Reducer<'a> {
-    fn new(kernel: &'a dyn Kernel, longest: usize) -> Self {
-        Self {
-            kernel,
-            scratch: Scratch::new(longest),
-        }
-    }
-
-    /// Leaves each member with one block of the result, and says where the blocks lie.
-    fn scatter(&mut self, group: Group, buffers: Buffers) -> impl Fn(usize) -> usize + use<> {
-        let (n, size) = (group.len(), self.kernel.size());
-        let count = buffers.destination.len() / size;
-        let edge = move |member| count * member / n * size;
-        if self.kernel.commutes() {
-            bruck::reduce_scatter(group, buffers, &mut self.scratch, &edge, self.kernel);
-        } else {
-            pairwise::reduce_scatter(group, buffers, &mut self.scratch, &edge, self.kernel);
-        }
-        edge
-    }
-
-    /// Whether `len` bytes are too few to be worth the steps of a reduce-scatter.
-    fn is_short(&self, group: Group, len: usize) -> bool {
-        let pairwise = !self.kernel.commutes() && group.len() > 2;
-        len <= DOUBLING || (pairwise && len < PAIRWISE * group.len())
-    }
-
-    fn for_all(&mut self, group: Group, mut buffers: Buffers) {
-        let len = buffers.destination.len();
-        if self.is_short(group, len) || (group.len() == 2 && len <= DOUBLING_OF_TWO) {
-            buffers.settle();
-            let scratch = &mut self.scratch[..len];
-            doubling::all_reduce(group, buffers.destination, scratch, self.kernel);
-        } else {
-            let edge = self.scatter(group, buffers.part(0..len));
-            bruck::allgather(group, buffers.destination, &edge);
-        }
-    }
-
-    fn for_root(&mut self, group: Group, mut buffers: Buffers, root: usize) {
-        if self.is_short(group, buffers.destination.len()) {
-            return self.for_all(group, buffers);
-        }
-        let edge = self.scatter(group, buffers.part(0..buffers.destination.len()));
-        tree::gather(group, buffers.destination, &edge, root);
-    }
-
-    /// Makes the host's result its head's input.
-    fn for_head(&mut self, levels: &Levels, buffers: &mut Buffers) {
-        if levels.host.len() > 1 {
-            let all = buffers.part(0..buffers.destination.len());
-            self.for_root(levels.host, all, levels.head);
-            buffers.source = None;
-        }
-    }
-
-    fn for_all_hosts(&mut self, levels: &Levels, mut buffers: Buffers) {
-        self.for_head(levels, &mut buffers);
-        if let Some(heads) = levels.heads {
-            self.for_all(heads, buffers.part(0..buffers.destination.len()));
-        }
-        buffers.source = None;
-        pipeline::broadcast(levels.host, &mut buffers, levels.head);
-    }
 }

@@ -5,11 +5,12 @@
 use super::algorithm::{Scan, doubling, pipeline};
 use super::buffers::Scratch;
 use super::host::Fold;
-use super::{Buffers, SEGMENT, check_len, pieces, whole, with_zeros};
+use super::{Buffers, SEGMENT, check_len, pieces, whole};
 use crate::Element;
 use crate::job::Pe;
 use crate::op::{Kernel, ReduceOp, kernel};
 use crate::team::group::Group;
+use crate::team::round::{Collective, Flow};
 use crate::team::{Call, CallKind, Origin, Team};
 use std::ops::Range;
 
@@ -59,42 +60,55 @@ impl Team {
         self.scan_bytes(buffers, Scan::Exclusive, &kernel(op), Origin::caller());
     }
 
-    /// The buffers are equally long. Member 0's exclusive result is zeros.
+    /// The buffers are equally long.
     #[track_caller]
     pub(crate) fn scan_bytes(
         &self,
-        mut buffers: Buffers,
+        buffers: Buffers,
         scan: Scan,
         kernel: &dyn Kernel,
         origin: Origin,
     ) {
-        let (n, me, len) = (self.n_pes(), self.my_pe(), buffers.destination.len());
+        let len = buffers.destination.len();
         check_len("source", buffers.input().len(), len);
+        let call = Call::scan(len, scan, kernel, origin);
+        self.run(call, async |collective| {
+            collective.scan(buffers, scan, kernel).await
+        });
+    }
+}
+
+impl Call {
+    #[inline]
+    pub(crate) fn scan(len: usize, scan: Scan, kernel: &dyn Kernel, origin: Origin) -> Self {
         let kind = match scan {
             Scan::Inclusive => CallKind::Scan,
             Scan::Exclusive => CallKind::ExclusiveScan,
         };
-        let call = Call::new(kind, origin)
-            .with([len, kernel.size()])
-            .detail(kernel.code());
-        self.collective(call, |collective| {
-            if self.round_carries(len.saturating_mul(n)) {
-                return with_zeros(n * len, |all| {
-                    all[me * len..][..len].copy_from_slice(buffers.input());
-                    collective.share(all);
-                    let count = me + usize::from(scan == Scan::Inclusive);
-                    let mut values = all.chunks(len.max(1)).take(count);
-                    match values.next() {
-                        Some(first) => buffers.destination.copy_from_slice(first),
-                        None => buffers.destination.fill(0),
-                    }
-                    values.for_each(|value| kernel.fold(buffers.destination, value));
-                });
+        (Self::new(kind, origin).with([len, kernel.size()])).detail(kernel.code())
+    }
+}
+
+impl Collective<'_> {
+    /// The buffers are equally long. Member 0's exclusive result is zeros.
+    pub(crate) async fn scan(&mut self, mut buffers: Buffers<'_>, scan: Scan, kernel: &dyn Kernel) {
+        let (team, len) = (self.team, buffers.destination.len());
+        if team.can_share(len) {
+            let rows = self.share_rows(buffers.input().into()).await;
+            let count = team.my_pe() + usize::from(scan == Scan::Inclusive);
+            let mut values = rows.bytes().chunks(len.max(1)).take(count);
+            match values.next() {
+                Some(first) => buffers.destination.copy_from_slice(first),
+                None => buffers.destination.fill(0),
             }
-            if !collective.fold_on_host(&mut buffers, Fold::Scan(scan), kernel) {
-                collective.in_team(|all| Scanner::new(self, all, scan, kernel).run(buffers));
-            }
-        });
+            values.for_each(|value| kernel.fold(buffers.destination, value));
+        } else if !self
+            .fold_on_host(&mut buffers, Fold::Scan(scan), kernel)
+            .await
+        {
+            let scanner = Scanner::new(team, self.members().all(), scan, kernel);
+            self.beside_round(Flow::FromAll, scanner.run(buffers)).await;
+        }
     }
 }
 
@@ -130,25 +144,26 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn run(&self, mut buffers: Buffers) {
+    async fn run(&self, mut buffers: Buffers<'_>) {
         let (n, runs, len) = (
             self.all.len(),
             self.lasts.0.len(),
             buffers.destination.len(),
         );
-        if pipeline::suits_chain(n, len) {
-            let step = pipeline::piece(n, len).max(if runs > 1 { STEP } else { 0 });
-            return pipeline::scan(self.all, buffers, self.scan, self.kernel, step);
+        if pipeline::suits_chain(n, len) || self.all.is_crowded() {
+            let step = pipeline::piece(self.all, len).max(if runs > 1 { STEP } else { 0 });
+            return pipeline::scan(self.all, buffers, self.scan, self.kernel, step).await;
         }
         for segment in pieces(len, whole(STEP, self.kernel.size())) {
             let mut segment = buffers.part(segment);
             segment.settle();
-            self.on_two_levels(segment.destination, pipeline::suits_chain(runs, len));
+            self.on_two_levels(segment.destination, pipeline::suits_chain(runs, len))
+                .await;
         }
     }
 
     /// `is_chain` says that enough segments follow each other to fill a chain of the runs.
-    fn on_two_levels(&self, data: &mut [u8], is_chain: bool) {
+    async fn on_two_levels(&self, data: &mut [u8], is_chain: bool) {
         let (kernel, len) = (self.kernel, data.len());
         let run = Group {
             pes: &self.all.pes[self.run.clone()],
@@ -156,8 +171,8 @@ impl<'a> Scanner<'a> {
             ..self.all
         };
         let mut before = Scratch::new(if self.scan == Scan::Exclusive { len } else { 0 });
-        doubling::scan(run, data, &mut before, &mut Scratch::new(len), kernel);
-        if let Some(earlier) = self.among_runs(run, data, is_chain) {
+        doubling::scan(run, data, &mut before, &mut Scratch::new(len), kernel).await;
+        if let Some(earlier) = self.among_runs(run, data, is_chain).await {
             match self.scan {
                 Scan::Inclusive => kernel.fold_into_later(data, &earlier),
                 Scan::Exclusive if run.me == 0 => before = earlier,
@@ -172,21 +187,21 @@ impl<'a> Scanner<'a> {
     }
 
     /// The total of the runs before this one, if any. A run's own is its last member's `data`.
-    fn among_runs(&self, run: Group, data: &[u8], is_chain: bool) -> Option<Scratch> {
+    async fn among_runs(&self, run: Group<'_>, data: &[u8], is_chain: bool) -> Option<Scratch> {
         let (&(ref pes, me), last, len) = (&self.lasts, run.len() - 1, data.len());
         let lasts = (pes.len() > 1).then_some(Group { pes, me, ..run })?;
         let mut earlier = Scratch::new(len);
         if run.me == last && is_chain {
             let buffers = Buffers::apart(data, &mut earlier);
-            pipeline::scan(lasts, buffers, Scan::Exclusive, self.kernel, len);
+            pipeline::scan(lasts, buffers, Scan::Exclusive, self.kernel, len).await;
         } else if run.me == last {
             let [mut total, mut scratch] = [(); 2].map(|()| Scratch::new(len));
             total.copy_from_slice(data);
-            doubling::scan(lasts, &mut total, &mut earlier, &mut scratch, self.kernel);
+            doubling::scan(lasts, &mut total, &mut earlier, &mut scratch, self.kernel).await;
         }
-        (me > 0).then(|| {
-            pipeline::broadcast(run, &mut Buffers::in_place(&mut earlier), last);
-            earlier
-        })
+        if me > 0 {
+            pipeline::broadcast(run, &mut Buffers::in_place(&mut earlier), last).await;
+        }
+        (me > 0).then_some(earlier)
     }
 }

@@ -76,6 +76,15 @@ impl<'a> Exchange<'a> {
         }
     }
 
+    /// All `n` parts of the input, of `len` bytes each. They are packed in `room` if they have a stride.
+    pub fn packed<'b>(&'b self, n: usize, len: usize, room: &'b mut [u8]) -> Source<'b> {
+        if self.from.stride == 1 {
+            return self.input.slice(0..n * len);
+        }
+        (0..n).for_each(|rank| self.pack(rank, &(0..len), (&mut room[rank * len..]).into()));
+        Source::from(&*room)
+    }
+
     /// Copies a piece of the part from `rank` from the start of `slot`.
     pub fn unpack(&self, rank: usize, piece: &Range<usize>, slot: Source) {
         for [spread, packed] in self.to.runs(self.to.dense(rank, piece)) {

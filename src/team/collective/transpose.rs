@@ -8,11 +8,11 @@
 
 use super::algorithm::{bruck, tree};
 use super::buffers::Scratch;
+use super::levels::Members;
 use super::spread::Exchange;
 use super::{SEGMENT, pieces, whole};
 use crate::heap::{Region, Source};
 use crate::team::group::{Group, Swap};
-use crate::team::round::Collective;
 use std::ops::Range;
 
 /// Up to this length, a part costs less to forward several times than to send by itself.
@@ -22,8 +22,8 @@ const BUNDLED: usize = 32 << 10;
 
 impl Exchange<'_> {
     /// The parts have at most `widest` bytes, and `total` over all members.
-    pub(super) fn by_messages(&self, collective: &Collective, widest: usize, total: usize) {
-        let (n, hosts) = (collective.team.n_pes(), &collective.team.0.hosts.ranks);
+    pub(super) async fn by_messages(&self, members: Members<'_>, widest: usize, total: usize) {
+        let (n, hosts) = (members.team.n_pes(), &members.team.0.hosts.ranks);
         let largest = hosts.iter().map(Vec::len).max().unwrap_or(1);
         // A bundle holds an element of each part, and padding is at most three quarters of all.
         let suits_bundles = (2..n).contains(&hosts.len())
@@ -31,18 +31,18 @@ impl Exchange<'_> {
             && largest * largest * self.from.size <= SEGMENT
             && n * n * widest / 4 <= total;
         if widest <= SHORT && n > 3 && n * widest <= SEGMENT {
-            self.padded(collective, widest);
+            self.padded(members, widest).await;
         } else if suits_bundles {
-            collective.in_team(|team| self.bundled(collective, team, widest, largest));
+            self.bundled(members, widest, largest).await;
         } else {
             let ranks: Vec<_> = (0..n).collect();
-            collective.in_team(|team| self.pairwise(team, &ranks, widest));
+            self.pairwise(members.all(), &ranks, widest).await;
         }
     }
 
     /// Each part gets a slot of `len` bytes. The slots of a host are gathered on its leader.
-    fn padded(&self, collective: &Collective, len: usize) {
-        let (n, hosts) = (collective.team.n_pes(), &collective.team.0.hosts.ranks);
+    async fn padded(&self, members: Members<'_>, len: usize) {
+        let (n, hosts) = (members.team.n_pes(), &members.team.0.hosts.ranks);
         let pack = |rank, slot: &mut [u8]| self.pack(rank, &(0..len), slot.into());
         let unpack = |rank, slot: &[u8]| self.unpack(rank, &(0..len), slot.into());
         // On two levels, every host gets as many slots as the largest needs.
@@ -51,38 +51,37 @@ impl Exchange<'_> {
         if hosts.len() == 1 || seats == 1 || seats * row > SEGMENT {
             let mut slots = Scratch::new(n * len);
             (0..n).for_each(|rank| pack(rank, &mut slots[rank * len..]));
-            collective.in_team(|team| bruck::all_to_all(team, &mut slots));
+            bruck::all_to_all(members.all(), &mut slots).await;
             return (0..n).for_each(|rank| unpack(rank, &slots[rank * len..]));
         }
-        collective.in_levels(0, |levels| {
-            let slots = || {
-                hosts.iter().enumerate().flat_map(|(host, ranks)| {
-                    let first = levels.host.me * row + host * seats * len;
-                    ranks.iter().copied().zip((first..).step_by(len))
-                })
+        let levels = members.levels(0);
+        let slots = || {
+            hosts.iter().enumerate().flat_map(|(host, ranks)| {
+                let first = levels.host.me * row + host * seats * len;
+                ranks.iter().copied().zip((first..).step_by(len))
+            })
+        };
+        let mut rows = Scratch::new(seats * row);
+        slots().for_each(|(rank, at)| pack(rank, &mut rows[at..]));
+        tree::gather(levels.host, &mut rows, &|seat| seat * row, levels.head).await;
+        if let Some(heads) = levels.heads() {
+            // A host's block is indexed by the sender's seat, then by the receiver's.
+            let mut blocks = Scratch::new(rows.len());
+            let in_rows = |host, here, there| here * row + (host * seats + there) * len;
+            let cells = || {
+                (0..heads.len() * seats * seats)
+                    .map(|cell| (cell / seats / seats, cell / seats % seats, cell % seats))
             };
-            let mut rows = Scratch::new(seats * row);
-            slots().for_each(|(rank, at)| pack(rank, &mut rows[at..]));
-            tree::gather(levels.host, &mut rows, &|seat| seat * row, levels.head);
-            if let Some(heads) = levels.heads {
-                // A host's block is indexed by the sender's seat, then by the receiver's.
-                let mut blocks = Scratch::new(rows.len());
-                let in_rows = |host, here, there| here * row + (host * seats + there) * len;
-                let cells = || {
-                    (0..heads.len() * seats * seats)
-                        .map(|cell| (cell / seats / seats, cell / seats % seats, cell % seats))
-                };
-                for (slot, (host, sender, receiver)) in blocks.chunks_mut(len).zip(cells()) {
-                    slot.copy_from_slice(&rows[in_rows(host, sender, receiver)..][..len]);
-                }
-                bruck::all_to_all(heads, &mut blocks);
-                for (slot, (host, sender, receiver)) in blocks.chunks(len).zip(cells()) {
-                    rows[in_rows(host, receiver, sender)..][..len].copy_from_slice(slot);
-                }
+            for (slot, (host, sender, receiver)) in blocks.chunks_mut(len).zip(cells()) {
+                slot.copy_from_slice(&rows[in_rows(host, sender, receiver)..][..len]);
             }
-            tree::scatter(levels.host, &mut rows, &|seat| seat * row, levels.head);
-            slots().for_each(|(rank, at)| unpack(rank, &rows[at..]));
-        });
+            bruck::all_to_all(heads, &mut blocks).await;
+            for (slot, (host, sender, receiver)) in blocks.chunks(len).zip(cells()) {
+                rows[in_rows(host, receiver, sender)..][..len].copy_from_slice(slot);
+            }
+        }
+        tree::scatter(levels.host, &mut rows, &|seat| seat * row, levels.head).await;
+        slots().for_each(|(rank, at)| unpack(rank, &rows[at..]));
     }
 
     /// Each pair of hosts swaps one bundle: all the parts between them, padded to `widest` bytes.
@@ -92,36 +91,35 @@ impl Exchange<'_> {
     /// In step `s` the hosts whose indices add up to `s` swap, and on each the member whose position
     /// is `s` modulo their number is the *carrier*. So a host of k members does k steps at once. It
     /// waits for others only in those steps, and the lowest step that is left can always be done.
-    fn bundled(&self, collective: &Collective, team: Group, widest: usize, largest: usize) {
-        let hosts = &collective.team.0.hosts;
+    async fn bundled(&self, members: Members<'_>, widest: usize, largest: usize) {
+        let hosts = &members.team.0.hosts;
         let (h, here) = (hosts.ranks.len(), &hosts.ranks[hosts.mine][..]);
         let step = whole(SEGMENT / (largest * largest), self.from.size).min(widest);
         let mut scratch = [(); 2].map(|()| Scratch::new(here.len() * largest * step));
         let scratch = scratch.each_mut().map(|bytes| Region::from(&mut bytes[..]));
-        collective.in_group(&hosts.neighbours, hosts.position, |host| {
-            for piece in pieces(widest, step) {
-                for steps in pieces(h, here.len()) {
-                    let partner = |s: usize| &hosts.ranks[(s + h - hosts.mine) % h][..];
-                    let partners = (steps.clone().map(partner))
-                        .map(|ranks| if ranks == here { &[] } else { ranks });
-                    let wave = Wave {
-                        team,
-                        host,
-                        first: steps.start,
-                        partners: partners.collect(),
-                        piece: piece.clone(),
-                        width: largest * piece.len(),
-                    };
-                    wave.run(self, scratch);
-                }
+        let (team, host) = (members.all(), members.host());
+        for piece in pieces(widest, step) {
+            for steps in pieces(h, here.len()) {
+                let partner = |s: usize| &hosts.ranks[(s + h - hosts.mine) % h][..];
+                let partners = (steps.clone().map(partner))
+                    .map(|ranks| if ranks == here { &[] } else { ranks });
+                let wave = Wave {
+                    team,
+                    host,
+                    first: steps.start,
+                    partners: partners.collect(),
+                    piece: piece.clone(),
+                    width: largest * piece.len(),
+                };
+                wave.run(self, scratch).await;
             }
-            self.pairwise(host, here, widest);
-        });
+        }
+        self.pairwise(host, here, widest).await;
     }
 
     /// Exchanges the parts among the members of `group`, whose ranks are `ranks`. In step `s`, those
     /// whose indices add up to `s` swap parts, which also works in place.
-    fn pairwise(&self, group: Group, ranks: &[usize], widest: usize) {
+    async fn pairwise(&self, group: Group<'_>, ranks: &[usize], widest: usize) {
         let (n, me, Self { from, to, .. }) = (group.len(), group.me, self);
         let step = whole(SEGMENT, from.size).min(widest);
         let steps = (0..n).map(|sum| (sum + n - me) % n);
@@ -149,11 +147,13 @@ impl Exchange<'_> {
         };
         for piece in pieces(widest, step) {
             if self.is_plain() {
-                group.swap_all(steps.clone().map(|partner| swap(partner, &piece)));
+                group
+                    .swap_all(steps.clone().map(|partner| swap(partner, &piece)))
+                    .await;
                 continue;
             }
             for partner in steps.clone() {
-                group.swap_all([swap(partner, &piece)]);
+                group.perform(swap(partner, &piece)).await;
                 if to.stride > 1 && partner != me {
                     self.unpack(ranks[partner], &piece, arrived.into());
                 }
@@ -177,7 +177,7 @@ struct Wave<'a> {
 
 impl Wave<'_> {
     /// Each buffer has room for a row for each member of this host.
-    fn run(&self, exchange: &Exchange, [rows, bundle]: [Region; 2]) {
+    async fn run(&self, exchange: &Exchange<'_>, [rows, bundle]: [Region<'_>; 2]) {
         let (k, me, len) = (self.host.len(), self.host.me, self.piece.len());
         let there = self.partner_of(me);
         let slots = self
@@ -195,12 +195,14 @@ impl Wave<'_> {
         self.trade(
             |carrier| self.own_row(rows, carrier).source(),
             |member| self.carried_row(bundle, member),
-        );
+        )
+        .await;
         if !there.is_empty() {
             let carrier = there[(self.first + me) % there.len()];
             let [out, into] = [bundle, rows].map(|bytes| bytes.slice(0..k * there.len() * len));
             self.team
-                .swap_all([Swap::with(carrier, out.source(), into)]);
+                .perform(Swap::with(carrier, out.source(), into))
+                .await;
             // It came row by row of the senders, and leaves row by row of the receivers.
             for (sender, member) in (0..there.len() * k).map(|index| (index / k, index % k)) {
                 let part = cell(into, sender * k + member, len);
@@ -210,7 +212,8 @@ impl Wave<'_> {
         self.trade(
             |member| self.carried_row(bundle, member).source(),
             |carrier| self.own_row(rows, carrier),
-        );
+        )
+        .await;
         slots.for_each(|(rank, slot)| exchange.unpack(rank, &self.piece, slot.source()));
     }
 
@@ -233,19 +236,25 @@ impl Wave<'_> {
     }
 
     /// Sends a row to each member of this host, and gets one from each.
-    fn trade<'b>(&self, out: impl Fn(usize) -> Source<'b>, into: impl Fn(usize) -> Region<'b>) {
+    async fn trade<'b>(
+        &self,
+        out: impl Fn(usize) -> Source<'b>,
+        into: impl Fn(usize) -> Region<'b>,
+    ) {
         let (k, me) = (self.host.len(), self.host.me);
         into(me).copy_from(out(me));
-        self.host.swap_all((1..k).map(|distance| {
-            let (to, from) = ((me + distance) % k, (me + k - distance) % k);
-            let (out, into) = (out(to), into(from));
-            Swap {
-                to,
-                out,
-                from,
-                into,
-            }
-        }));
+        self.host
+            .swap_all((1..k).map(|distance| {
+                let (to, from) = ((me + distance) % k, (me + k - distance) % k);
+                let (out, into) = (out(to), into(from));
+                Swap {
+                    to,
+                    out,
+                    from,
+                    into,
+                }
+            }))
+            .await;
     }
 }
 

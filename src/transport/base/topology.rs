@@ -5,6 +5,7 @@ use super::peer::Peer;
 use super::segment::Segment;
 use crate::config::Settings;
 use crate::job::Pe;
+use std::sync::atomic::AtomicUsize;
 
 pub(crate) struct Topology {
     pub me: Pe,
@@ -16,6 +17,9 @@ pub(crate) struct Topology {
     pub host_names: Box<[String]>,
     /// How many PEs there are for each of this machine's cores, rounded up.
     pub pes_per_core: usize,
+    /// How many hosts there are for each core of PE 0's machine, rounded down but at least 1. It is the
+    /// same on every PE, and only tests change it.
+    pub hosts_per_core: AtomicUsize,
     /// This PE's share of the machine's cores.
     pub cores: usize,
 }

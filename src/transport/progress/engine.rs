@@ -1,6 +1,5 @@
 //! The state behind the transport's one lock, and what a poll does with it.
 
-use super::schedule::Schedules;
 use super::settling::Settling;
 use crate::job::{self, Pe};
 use crate::transport::base::stage::AtomicStage;
@@ -17,7 +16,6 @@ pub(crate) struct Engine {
     pub matcher: Matcher,
     pub router: Router,
     pub settling: Settling,
-    pub schedules: Schedules,
     /// The network's events while they are handled, kept for their capacity.
     events: Events,
     /// The control message that is being read from the inbox, kept for its capacity.
@@ -34,7 +32,6 @@ impl Engine {
                 network,
             },
             settling: Settling::default(),
-            schedules: Schedules::default(),
             events: Events::default(),
             incoming: Vec::new(),
         }
@@ -80,7 +77,6 @@ impl Engine {
     fn follow_network(&mut self, stage: &AtomicStage) {
         loop {
             let (matcher, router) = (&mut self.matcher, &mut self.router);
-            self.schedules.advance(matcher, router);
             self.settling.resolve(router.network());
             if !router.network().take_events(&mut self.events) {
                 break;

@@ -1,7 +1,6 @@
-//! Sends, receives and schedules, as the layers above start them.
+//! Sends and receives, as the layers above start them.
 
 use super::engine::Engine;
-use super::schedule::ScheduleStep;
 use super::transport::Transport;
 use crate::heap::{Region, Source};
 use crate::job::Pe;
@@ -86,20 +85,14 @@ impl Transport {
         self.with_engine(|engine| engine.matcher.cancel(channel, request));
     }
 
-    /// Starts on `steps`, in a job that spans hosts.
-    ///
-    /// # Safety
-    /// `request` is neither moved nor forgotten until it has an outcome.
-    pub unsafe fn start_schedule(
-        &self,
-        channel: Channel,
-        steps: Vec<ScheduleStep>,
-        request: &Request,
-    ) {
+    /// Queues a short message for another host, on a channel that needs no credit. It shares a frame
+    /// with the next message to that PE, or leaves with the next flush.
+    pub fn send_with_next(&self, to: Pe, envelope: Envelope, bytes: Source) {
+        let len = bytes.len();
+        self.topology.peer(to).count(Traffic::Message, 1, len);
         self.with_open_engine(|engine| {
-            // SAFETY: the conditions are the caller's.
-            let handle = unsafe { request.start(Outcome::Sent) };
-            engine.schedules.add(channel, steps, handle);
+            Control::Eager { envelope, len }
+                .encode(|head| engine.network().queue_control(to, head, bytes));
         });
     }
 

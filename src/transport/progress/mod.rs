@@ -4,7 +4,7 @@ pub(super) mod engine;
 mod fast_path;
 mod lookout;
 mod messages;
-pub(super) mod schedule;
+pub(crate) mod schedule;
 pub(super) mod settling;
 pub(super) mod thread;
 pub(super) mod transport;

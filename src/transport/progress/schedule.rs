@@ -1,97 +1,60 @@
-//! Schedules: empty messages that the engine sends and receives in a set order, while the program
-//! computes.
+//! The schedules that are under way in the background. Every poll advances them, outside the
+//! engine's lock, so they move in any wait or test and on the progress thread.
 
-use crate::heap::{Region, Source};
-use crate::job::Pe;
-use crate::transport::tagged::matcher::Matcher;
-use crate::transport::tagged::posted::Posted;
-use crate::transport::tagged::request::RequestHandle;
-use crate::transport::tagged::router::Router;
-use crate::transport::tagged::{Channel, Envelope, Outcome, Request, Selector};
+use crate::lock::Lock;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// One message, with its tag.
-pub(crate) enum ScheduleStep {
-    Send(Pe, u64),
-    /// From one PE, or from any.
-    Receive(Option<Pe>, u64),
+/// Steps that follow each other, and that any thread may take.
+pub(crate) trait Schedule: Send + Sync {
+    /// Takes every step whose turn has come, and waits for none.
+    fn advance(&self) -> Advance;
 }
 
-struct Schedule {
-    channel: Channel,
-    steps: std::vec::IntoIter<ScheduleStep>,
-    /// The step under way. It lies behind a pointer, so that the schedule can move.
-    current: Option<Arc<Request>>,
-    handle: RequestHandle,
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Advance {
+    Stalled,
+    Moved,
+    /// No steps are left, so it comes off the list.
+    Ended,
 }
 
-#[derive(Default)]
-pub(crate) struct Schedules(Vec<Schedule>);
+static LISTED: Lock<Vec<Arc<dyn Schedule>>> = Lock::new(Vec::new());
+/// Whether the list has any, so that a poll need not lock it.
+static ANY: AtomicBool = AtomicBool::new(false);
 
-impl Schedule {
-    /// Starts every step whose turn has come, and says whether the last has ended.
-    fn advance(&mut self, matcher: &mut Matcher, router: &mut Router) -> bool {
-        while (self.current.as_ref()).is_none_or(|step| step.outcome().is_some()) {
-            let Some(step) = self.steps.next() else {
-                return true;
-            };
-            // SAFETY: `current` keeps the request in place until it has an outcome.
-            let handle = unsafe { self.current.insert(Arc::default()).start(Outcome::Sent) };
-            let channel = self.channel;
-            match step {
-                ScheduleStep::Send(to, tag) => {
-                    let envelope = Envelope {
-                        channel,
-                        tag,
-                        data: 0,
-                    };
-                    matcher.send(router, to, envelope, Source::EMPTY, handle);
-                }
-                ScheduleStep::Receive(source, tag) => {
-                    let selector = Selector {
-                        channel,
-                        source,
-                        tag,
-                        ignore: 0,
-                    };
-                    let posted = Posted {
-                        selector,
-                        buffer: Region::EMPTY,
-                        unit: 1,
-                        many: None,
-                        handle,
-                    };
-                    matcher.receive(router, posted);
-                }
-            }
-        }
-        false
-    }
+/// Has a schedule advanced until it says that it has ended.
+pub(crate) fn list(schedule: Arc<dyn Schedule>) {
+    let mut listed = LISTED.lock();
+    listed.push(schedule);
+    ANY.store(true, Relaxed);
 }
 
-impl Schedules {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
+#[inline(always)]
+pub(super) fn any() -> bool {
+    ANY.load(Relaxed)
+}
 
-    /// Adds a schedule, at whose end `handle` is completed.
-    pub fn add(&mut self, channel: Channel, steps: Vec<ScheduleStep>, handle: RequestHandle) {
-        let steps = steps.into_iter();
-        self.0.push(Schedule {
-            channel,
-            steps,
-            current: None,
-            handle,
-        });
-    }
-
-    #[inline]
-    pub fn advance(&mut self, matcher: &mut Matcher, router: &mut Router) {
-        if !self.is_empty() {
-            let ended = self
-                .0
-                .extract_if(.., |schedule| schedule.advance(matcher, router));
-            ended.for_each(|schedule| schedule.handle.complete());
+/// Says whether any moved. One that another thread's removal makes it skip waits for the next poll.
+#[inline(never)]
+pub(super) fn advance_all() -> bool {
+    let at = |index: usize| LISTED.lock().get(index).cloned();
+    let (mut index, mut has_moved) = (0, false);
+    while let Some(schedule) = at(index) {
+        match schedule.advance() {
+            Advance::Ended => unlist(&schedule),
+            advance => (index, has_moved) = (index + 1, has_moved || advance == Advance::Moved),
         }
     }
+    has_moved
+}
+
+/// It may have been listed again meanwhile, and that entry stays.
+fn unlist(schedule: &Arc<dyn Schedule>) {
+    let mut listed = LISTED.lock();
+    if let Some(index) = listed.iter().position(|each| Arc::ptr_eq(each, schedule)) {
+        listed.swap_remove(index);
+    }
+    ANY.store(!listed.is_empty(), Relaxed);
 }

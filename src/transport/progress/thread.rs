@@ -1,4 +1,5 @@
-//! The thread that serves other hosts, and sends what is buffered, while the program computes.
+//! The thread that serves other hosts, sends what is buffered and advances schedules while the program
+//! computes. A job on one host has none until a schedule needs it.
 //!
 //! While the program polls, the thread only [looks in](super::lookout) now and then. Otherwise it
 //! blocks on the provider's wait object. Where there is none, and after a neighbour's control
@@ -6,7 +7,8 @@
 
 use super::engine::Engine;
 use super::lookout::{LONGEST_NAP, Lookout};
-use super::transport::{Activity, Transport};
+use super::schedule;
+use super::transport::{Activity, Transport, is_networked};
 use crate::error::{Result, error};
 use crate::job::{self, NoUnwind};
 use crate::sys;
@@ -54,6 +56,17 @@ pub(crate) fn start(transport: &'static Transport) -> Result<()> {
     Ok(())
 }
 
+impl Transport {
+    /// Has the schedules advance although the program now computes, unless it has asked for no thread.
+    #[inline]
+    pub fn leave_schedules_to_thread(&'static self) {
+        self.note(Activity::Left);
+        if !is_running() && !self.topology.settings.manual_progress {
+            start(self).unwrap_or_else(|error| job::fatal(error));
+        }
+    }
+}
+
 pub(crate) fn is_running() -> bool {
     RUNNING.load(Relaxed)
 }
@@ -92,12 +105,13 @@ fn serve(transport: &Transport) {
         }
         if [Activity::Nothing, Activity::Left].contains(&activity) {
             expects_neighbour |= transport.has_same_host_work();
-            let sent = FABRIC_MESSAGES.load(Relaxed);
-            stirred |= serve_burst(transport, &mut quickest);
+            let (sent, has_schedules) = (FABRIC_MESSAGES.load(Relaxed), schedule::any());
+            let has_served = serve_burst(transport, &mut quickest);
+            stirred |= has_served;
             if FABRIC_MESSAGES.load(Relaxed) != sent && !transport.is_program_active() {
                 lookout.answered(transport.now());
             }
-            if stirred && activity == Activity::Nothing {
+            if (stirred && activity == Activity::Nothing) || (has_served && has_schedules) {
                 nap = SHORTEST_NAP;
             }
         }
@@ -119,7 +133,8 @@ fn serve(transport: &Transport) {
             // Time in which this PE was stopped itself counts against nobody.
             let elapsed = (now - std::mem::replace(&mut checked, now)).min(5 * CHECK_PEERS_EVERY);
             transport.with_engine(|engine| {
-                if ![Stage::Suspended, Stage::Closed].contains(&transport.stage.get()) {
+                let is_over = [Stage::Suspended, Stage::Closed].contains(&transport.stage.get());
+                if is_networked() && !is_over {
                     engine.network().pass_time(elapsed);
                     engine.poll();
                 }
@@ -131,11 +146,11 @@ fn serve(transport: &Transport) {
 /// The descriptors to block on, and the longest that an idle thread may do so; `None` if it should
 /// take its nap instead.
 fn arm(transport: &Transport, nap: Duration) -> Option<(Vec<RawFd>, Duration)> {
-    // A schedule may wait for a neighbour's message.
-    let limit = match transport.with_engine(|engine| engine.schedules.is_empty()) {
-        true => BLOCK_FOR,
-        false if nap == LONGEST_NAP => LONGEST_NAP,
-        false => return None,
+    // A schedule may wait for a neighbour.
+    let limit = match schedule::any() {
+        false => BLOCK_FOR,
+        true if nap == LONGEST_NAP => LONGEST_NAP,
+        true => return None,
     };
     Some((transport.arm()?, limit))
 }

@@ -1,6 +1,7 @@
 //! The process's one transport, and the ways into its engine.
 
 use super::engine::Engine;
+use super::schedule;
 use crate::job::{NoUnwind, Pe};
 use crate::lock::{Guard, Lock};
 use crate::sys;
@@ -204,8 +205,8 @@ impl Transport {
     /// Sends what is buffered and handles what has arrived. Says whether anything had.
     #[inline]
     pub fn poll(&self) -> bool {
-        if is_networked() {
-            self.activity.store(Activity::Polled as u8, Relaxed);
+        if is_networked() || schedule::any() {
+            self.note(Activity::Polled);
         } else if !self.has_same_host_work() {
             return false;
         }
@@ -218,10 +219,17 @@ impl Transport {
         self.inbox.has_message() || self.backlog.load(Relaxed)
     }
 
-    /// Polls, unless another thread has the engine or wants it.
+    /// Polls, unless another thread has the engine or wants it, and advances the schedules.
     pub(super) fn try_poll(&self) -> bool {
-        (self.engine.try_lock_politely())
-            .is_some_and(|engine| self.work_and_leave(engine, Engine::poll))
+        let busy = (self.engine.try_lock_politely())
+            .is_some_and(|engine| self.work_and_leave(engine, Engine::poll));
+        busy | (schedule::any() && !self.is_closed() && schedule::advance_all())
+    }
+
+    /// Tells the progress thread what the program is doing.
+    #[inline]
+    pub fn note(&self, activity: Activity) {
+        self.activity.store(activity as u8, Relaxed);
     }
 
     /// Serves the network and sends the frames that are full, but lets the others go on filling.

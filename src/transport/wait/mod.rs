@@ -6,6 +6,7 @@ pub(crate) mod finalize;
 mod on;
 pub(crate) mod request;
 mod starvation;
+pub(crate) mod steps;
 #[cfg(test)]
 mod tests;
 mod watchdog;

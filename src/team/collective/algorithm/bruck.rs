@@ -27,27 +27,29 @@ fn run(n: usize, edge: Edge, first: usize, count: usize) -> [Range<usize>; 2] {
 }
 
 /// Each member starts with its own block and ends with all.
-pub fn allgather(group: Group, blocks: &mut [u8], edge: Edge) {
+pub async fn allgather(group: Group<'_>, blocks: &mut [u8], edge: Edge<'_>) {
     let (n, me, blocks) = (group.len(), group.me, Region::from(blocks));
     for distance in distances(n) {
         let count = distance.min(n - distance);
         let (known, new) = (run(n, edge, me, count), run(n, edge, me + distance, count));
-        group.swap_all(known.into_iter().zip(new).map(|(known, new)| Swap {
-            to: (me + n - distance) % n,
-            out: blocks.slice(known).source(),
-            from: (me + distance) % n,
-            into: blocks.slice(new),
-        }));
+        group
+            .swap_all(known.into_iter().zip(new).map(|(known, new)| Swap {
+                to: (me + n - distance) % n,
+                out: blocks.slice(known).source(),
+                from: (me + distance) % n,
+                into: blocks.slice(new),
+            }))
+            .await;
     }
 }
 
 /// `allgather` backwards: each member ends with the reduction of its own block in the destination,
 /// whose other blocks are spoilt. `scratch` is as long as the destination. The operator must commute.
-pub fn reduce_scatter(
-    group: Group,
-    buffers: Buffers,
+pub async fn reduce_scatter(
+    group: Group<'_>,
+    buffers: Buffers<'_>,
     scratch: &mut [u8],
-    edge: Edge,
+    edge: Edge<'_>,
     kernel: &dyn Kernel,
 ) {
     let (n, me) = (group.len(), group.me);
@@ -61,11 +63,13 @@ pub fn reduce_scatter(
         let (given, kept) = (run(n, edge, to, count), run(n, edge, me, count));
         for (given, kept) in given.into_iter().zip(kept) {
             if let Some(source) = source {
-                group.swap(to, &source[given], from, &mut blocks[kept.clone()]);
+                group
+                    .swap(to, &source[given], from, &mut blocks[kept.clone()])
+                    .await;
                 kernel.fold(&mut blocks[kept.clone()], &source[kept]);
             } else {
                 let theirs = &mut scratch[..kept.len()];
-                group.swap(to, &blocks[given], from, theirs);
+                group.swap(to, &blocks[given], from, theirs).await;
                 kernel.fold(&mut blocks[kept], theirs);
             }
         }
@@ -81,7 +85,7 @@ pub fn reduce_scatter(
 }
 
 /// Block `j` of member `i` becomes block `i` of member `j`. Blocks are equal, and not empty.
-pub fn all_to_all(group: Group, blocks: &mut [u8]) {
+pub async fn all_to_all(group: Group<'_>, blocks: &mut [u8]) {
     let (n, me) = (group.len(), group.me);
     let len = blocks.len() / n;
     // The block that has `ahead` places to go in all moves in the steps of that number's bits.
@@ -95,7 +99,9 @@ pub fn all_to_all(group: Group, blocks: &mut [u8]) {
             slot.copy_from_slice(&blocks[block]);
         }
         let (to, from) = ((me + distance) % n, (me + n - distance) % n);
-        group.swap(to, &out[..total], from, &mut into[..total]);
+        group
+            .swap(to, &out[..total], from, &mut into[..total])
+            .await;
         for (slot, block) in into.chunks(len).zip(moving()) {
             blocks[block].copy_from_slice(slot);
         }

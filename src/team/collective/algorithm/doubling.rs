@@ -1,38 +1,46 @@
-//! Recursive doubling, for reductions and scans of short data.
+//! Algorithms that double what a member knows in each step. The reduction is [the round's](doubling).
 //!
-//! **Cost.** About log₂ n steps, each with the whole of the data.
+//! **Cost.** About log₂ n steps. A reduction or a scan sends the whole of the data in each.
 
+use super::Edge;
+use crate::heap::Region;
 use crate::op::Kernel;
-use crate::team::group::Group;
-use crate::team::round::{DoublingStep, Takes, doubling};
+use crate::team::doubling::{self, Step};
+use crate::team::group::{Group, Swap};
+use std::ops::Range;
 
-/// Both partners of a step combine in the order of the group, so all members get the same bits.
 /// `scratch` is as long as `data`.
-pub fn all_reduce(group: Group, data: &mut [u8], scratch: &mut [u8], kernel: &dyn Kernel) {
-    for DoublingStep {
+pub async fn all_reduce(
+    group: Group<'_>,
+    data: &mut [u8],
+    scratch: &mut [u8],
+    kernel: &dyn Kernel,
+) {
+    let mut fold = |earlier: &mut [u8], later: &[u8]| kernel.fold(earlier, later);
+    doubling::all_reduce(group, data, scratch, &|_, _| {}, &mut fold).await;
+}
+
+/// Each member starts with its own block and ends with all. It takes the round's path, but sends some
+/// blocks back to where they came from unless n is a power of two.
+pub async fn allgather(group: Group<'_>, blocks: &mut [u8], edge: Edge<'_>) {
+    let blocks = Region::from(blocks);
+    let of = |members: Range<usize>| blocks.slice(edge(members.start)..edge(members.end));
+    for Step {
         partner,
-        sends,
-        takes,
-    } in doubling(group.len(), group.me)
+        gives,
+        gets,
+    } in doubling::steps(group.len(), group.me, group.per_core)
     {
-        match takes {
-            Takes::Nothing => group.send(partner, data),
-            Takes::Result => group.receive(partner, data),
-            Takes::Part => {
-                group.swap(partner, if sends { data } else { &[] }, partner, scratch);
-                if partner < group.me {
-                    data.swap_with_slice(scratch);
-                }
-                kernel.fold(data, scratch);
-            }
-        }
+        group
+            .perform(Swap::with(partner, of(gives).source(), of(gets)))
+            .await;
     }
 }
 
 /// Hillis and Steele's scan. `data` becomes the inclusive result and, except on member 0, `before`
 /// the exclusive one. The buffers are equally long, but `before` is empty if it is not wanted.
-pub fn scan(
-    group: Group,
+pub async fn scan(
+    group: Group<'_>,
     data: &mut [u8],
     before: &mut [u8],
     scratch: &mut [u8],
@@ -42,10 +50,10 @@ pub fn scan(
     for distance in (0..n.next_power_of_two().ilog2()).map(|bit| 1 << bit) {
         let out = if me + distance < n { &*data } else { &[] };
         let Some(from) = me.checked_sub(distance) else {
-            group.send(me + distance, out);
+            group.send(me + distance, out).await;
             continue;
         };
-        group.swap(me + distance, out, from, scratch);
+        group.swap(me + distance, out, from, scratch).await;
         kernel.fold_into_later(data, scratch);
         if distance == 1 {
             before.copy_from_slice(&scratch[..before.len()]);

@@ -10,11 +10,11 @@ use crate::team::group::Group;
 
 /// Each member ends with the reduction of its own block in the destination. `scratch` is as long
 /// as a block.
-pub fn reduce_scatter(
-    group: Group,
-    buffers: Buffers,
+pub async fn reduce_scatter(
+    group: Group<'_>,
+    buffers: Buffers<'_>,
     scratch: &mut [u8],
-    edge: Edge,
+    edge: Edge<'_>,
     kernel: &dyn Kernel,
 ) {
     let (n, me) = (group.len(), group.me);
@@ -30,10 +30,10 @@ pub fn reduce_scatter(
         let (to, from) = ((me + distance) % n, (me + n - distance) % n);
         let out = &buffers.input()[block(to)];
         if from == n - 1 {
-            group.swap(to, out, from, &mut after);
+            group.swap(to, out, from, &mut after).await;
             continue;
         }
-        group.swap(to, out, from, theirs);
+        group.swap(to, out, from, theirs).await;
         if from < me {
             kernel.fold_into_later(&mut buffers.destination[block(me)], theirs);
         } else {

@@ -18,6 +18,7 @@ use crate::heap::{Block, Offset, Region, Source};
 use crate::team::Team;
 use crate::team::round::Collective;
 use crate::transport;
+use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::Range;
 
 /// In place of an offset: the buffer cannot be lent, or the members' offsets differ.
@@ -87,7 +88,7 @@ impl Collective<'_> {
     /// returns `None` at once if those are not enough, as it must without the first. Then
     /// `through_windows` gets each phase of each piece.
     #[inline]
-    pub(super) fn by_copies(
+    pub(super) async fn by_copies(
         &mut self,
         offers: [usize; 2],
         directly: impl FnOnce([Option<usize>; 2]) -> Option<()>,
@@ -95,7 +96,6 @@ impl Collective<'_> {
         mut through_windows: impl FnMut(Phase, &Windows),
     ) -> bool {
         if !self.team.is_on_one_host() || self.team.n_pes() == 1 {
-            self.sync();
             return false;
         }
         let mut pipeline = Pipeline {
@@ -113,34 +113,40 @@ impl Collective<'_> {
         if offers[0] == NONE {
             pipeline.start();
         }
-        let (agreed, mut state) = self.agree(offers, pipeline.state);
+        let (agreed, mut state) = self.agree(offers, pipeline.state).await;
         if directly(agreed).is_some() {
-            self.sync();
+            self.carry(0, |_, _| {}).await;
             return true;
         }
         if state == NOT_TRIED {
             pipeline.start();
-            (_, state) = self.agree(offers, pipeline.state);
+            (_, state) = self.agree(offers, pipeline.state).await;
         }
         if state == FILLED {
-            pipeline.finish(self);
+            pipeline.finish(self).await;
         }
         state == FILLED
     }
 
     /// A round that returns each offer on which the members agree, and the greatest state.
-    fn agree(&mut self, offers: [usize; 2], state: usize) -> ([Option<usize>; 2], usize) {
+    async fn agree(&mut self, offers: [usize; 2], state: usize) -> ([Option<usize>; 2], usize) {
         let common = |ours, theirs| match (ours, theirs) {
             (ANY, offer) | (offer, ANY) => offer,
             _ if ours == theirs => ours,
             _ => NONE,
         };
         let mut words = [offers[0], offers[1], state];
-        self.round(&mut words, |ours, theirs| {
+        let len = size_of_val(&words);
+        self.payload(len).copy_from_slice(cast_slice(&words));
+        self.carry(len, |ours, theirs| {
+            let (ours, theirs): (&mut [usize], &[usize]) =
+                (cast_slice_mut(ours), cast_slice(theirs));
             ours[0] = common(ours[0], theirs[0]);
             ours[1] = common(ours[1], theirs[1]);
             ours[2] = ours[2].max(theirs[2]);
-        });
+        })
+        .await;
+        cast_slice_mut(&mut words).copy_from_slice(self.payload(len));
         let offer = |word| (word < ANY).then_some(word);
         ([offer(words[0]), offer(words[1])], words[2])
     }
@@ -185,13 +191,13 @@ impl Pipeline<'_> {
     }
 
     /// Does the rest, once a round has shown that all have started.
-    fn finish(&mut self, collective: &mut Collective) {
+    async fn finish(&mut self, collective: &mut Collective<'_>) {
         for index in 0..self.count() {
             self.phase(Phase::Work, index);
             if self.pieces.fills && index + 1 < self.count() {
                 self.phase(Phase::Fill, index + 1);
             }
-            collective.sync();
+            collective.carry(0, |_, _| {}).await;
             self.phase(Phase::Drain, index);
         }
     }

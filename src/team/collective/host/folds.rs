@@ -25,9 +25,9 @@ type Ends<'a> = (Source<'a>, Region<'a>);
 
 impl Collective<'_> {
     /// The buffers are equally long, and not empty.
-    pub(in crate::team::collective) fn fold_on_host(
+    pub(in crate::team::collective) async fn fold_on_host(
         &mut self,
-        buffers: &mut Buffers,
+        buffers: &mut Buffers<'_>,
         fold: Fold,
         kernel: &dyn Kernel,
     ) -> bool {
@@ -72,6 +72,7 @@ impl Collective<'_> {
         };
         let offers = [lend(input), lend(output.source())];
         self.by_copies(offers, directly, pieces, through_windows)
+            .await
     }
 }
 

@@ -54,9 +54,9 @@ fn swap_in_windows(phase: Phase, windows: &Windows, me: usize, out: Source, into
 impl Collective<'_> {
     /// Members read the root's input. If it has no copy of its own to make, it writes the last n-th
     /// of each symmetric destination.
-    pub(in crate::team::collective) fn broadcast_on_host(
+    pub(in crate::team::collective) async fn broadcast_on_host(
         &mut self,
-        buffers: &mut Buffers,
+        buffers: &mut Buffers<'_>,
         root: usize,
     ) -> bool {
         let (team, is_root) = (self.team, self.team.my_pe() == root);
@@ -94,13 +94,14 @@ impl Collective<'_> {
                 _ => {}
             }
         })
+        .await
     }
 
     /// Gathers on `root`, or on all members if there is none. Each writes its part to the symmetric
     /// destinations. A member that receives has no source if its part is in place.
-    pub(in crate::team::collective) fn gather_on_host(
+    pub(in crate::team::collective) async fn gather_on_host(
         &mut self,
-        buffers: &mut Buffers,
+        buffers: &mut Buffers<'_>,
         parts: &Parts,
         root: Option<usize>,
     ) -> bool {
@@ -134,13 +135,15 @@ impl Collective<'_> {
             declines: root.is_some() && suit_messages(team, parts.longest()),
         };
         if root.is_none() && team.n_pes() == 2 && pieces.len > SHORT {
-            return self.by_copies([offer, ANY], directly, pieces, |phase, windows| {
-                if keeps && matches!(phase, Phase::Work) {
-                    let place = output.slice(within(parts.of(me), &windows.piece));
-                    place.copy_from(piece_of(own, &windows.piece));
-                }
-                swap_in_windows(phase, windows, me, own, output.slice(parts.of(1 - me)));
-            });
+            return self
+                .by_copies([offer, ANY], directly, pieces, |phase, windows| {
+                    if keeps && matches!(phase, Phase::Work) {
+                        let place = output.slice(within(parts.of(me), &windows.piece));
+                        place.copy_from(piece_of(own, &windows.piece));
+                    }
+                    swap_in_windows(phase, windows, me, own, output.slice(parts.of(1 - me)));
+                })
+                .await;
         }
         self.by_copies([offer, ANY], directly, pieces, |phase, windows| {
             let own = piece_of(own, &windows.piece);
@@ -157,10 +160,11 @@ impl Collective<'_> {
                 _ => {}
             }
         })
+        .await
     }
 
     /// Members read their parts from the root's source. The root's destination may be empty.
-    pub(in crate::team::collective) fn scatter_on_host(
+    pub(in crate::team::collective) async fn scatter_on_host(
         &mut self,
         source: &[u8],
         destination: &mut [u8],
@@ -191,13 +195,14 @@ impl Collective<'_> {
                 Phase::Drain => {}
             }
         })
+        .await
     }
 
     /// No part is longer than `widest`. Members write equal parts to the symmetric destinations,
     /// unless any has strides or works in place.
-    pub(in crate::team::collective) fn all_to_all_on_host(
+    pub(in crate::team::collective) async fn all_to_all_on_host(
         &mut self,
-        exchange: &Exchange,
+        exchange: &Exchange<'_>,
         widest: usize,
     ) -> bool {
         let (team, me) = (self.team, self.team.my_pe());
@@ -247,5 +252,6 @@ impl Collective<'_> {
                 }
             },
         )
+        .await
     }
 }

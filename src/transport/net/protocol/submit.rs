@@ -146,6 +146,13 @@ impl<E: Endpoint> Protocol<E> {
 
     /// Sends a control message at once. It drains the rings itself, if there is room.
     pub fn send_control(&mut self, pe: Pe, head: &[u64], body: Source) {
+        self.queue_control(pe, head, body);
+        self.flush_to(pe);
+    }
+
+    /// Like [`send_control`](Self::send_control), but leaves the frame open.
+    #[inline]
+    pub fn queue_control(&mut self, pe: Pe, head: &[u64], body: Source) {
         self.drain_rings_if_room();
         let len = head.len() + words_for(body.len());
         self.append(pe, Contexts::NONE, 1 + len, None, |words| {
@@ -153,7 +160,6 @@ impl<E: Endpoint> Protocol<E> {
             words.extend_from_slice(head);
             body.append_to(words);
         });
-        self.flush_to(pe);
     }
 
     /// Queues a put, as a command or as RMA. `now` is asked for the time in the second case.
