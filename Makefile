@@ -1,9 +1,9 @@
 # The library itself needs only `cargo build`. The system packages are for tests and benchmarks.
 
 CARGO ?= cargo
-PACKAGES := libfabric1
+PACKAGES := libfabric1 python3-numpy
 # Every feature that needs nothing but Rust to build.
-FEATURES := rayon,ndarray,serde,cuda
+FEATURES := rayon,ndarray,serde,cuda,rustfft
 
 .PHONY: all test test-rust packages lint
 

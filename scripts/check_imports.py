@@ -31,7 +31,7 @@ LAYERS = {
         "transport",
         "team",
         "sym",
-        "irregular message nonblocking",
+        "halo irregular message nonblocking",
         "runtime",
         "array value cuda",
         "bridge mpi testing threads",

@@ -35,10 +35,12 @@
 //! - [`message`] has two-sided send and receive, and [`nonblocking`] collectives that run in a scope.
 //! - [`Global`] runs batches of scattered operations, and a [`Mailbox`] sends items to their owners.
 //! - A [`Slab`] holds values that one PE allocates alone, and [`GlobalPtr`]s link them.
+//! - A [`Halo`] brings each PE the entries of a distributed vector that it needs, step after step.
 //! - [`testing`] runs multi-PE tests under `cargo test`.
 //!
 //! | feature | adds |
 //! | --- | --- |
+//! | `ndarray` | the `array` module: distributed arrays with ghost cells and checkpoints |
 //! | `rayon` | `World::thread_pool` and `SymSlice::par_exclusive_phase` |
 //! | `mpi` | the `mpi` module, for programs that also use rsmpi; it needs an MPI library |
 //!
@@ -47,6 +49,8 @@
 #[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
 compile_error!("symheap needs 64-bit Linux with glibc");
 
+#[cfg(feature = "ndarray")]
+pub mod array;
 mod boot;
 #[cfg(feature = "bridge")]
 #[doc(hidden)]
@@ -54,6 +58,7 @@ pub mod bridge;
 mod config;
 mod element;
 mod error;
+mod halo;
 mod heap;
 mod irregular;
 mod job;
@@ -76,7 +81,10 @@ mod transport;
 
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
+pub use halo::Halo;
 pub use irregular::{Distribution, Global, Mailbox, Outbox};
+#[cfg(feature = "ndarray")]
+pub use ndarray;
 #[cfg(feature = "rayon")]
 pub use rayon;
 pub use runtime::{World, init};

@@ -39,13 +39,14 @@ from report import Report
 from runner import Job, Runner, plan
 from samples import HEADER, Samples
 from sides import HEAP, ROOT, Side, extra_side, install_open_mpi_5, install_symheap
-from suites import irregular, sweep
+from suites import arrays, irregular, sweep
 
 Part = Callable[[str], Iterable[Cell | Quotient]]
 SUITES: dict[str, Sequence[Part]] = {
     "sweep": sweep.PARTS,
     "messages": [sweep.messages],
     "irregular": irregular.PARTS,
+    "arrays": arrays.PARTS,
 }
 
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")

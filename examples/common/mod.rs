@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each example uses a part")]
 
+pub mod picture;
 pub mod random;
 
 use std::ffi::OsString;

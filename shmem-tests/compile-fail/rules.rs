@@ -104,3 +104,19 @@ pub fn a_pod_bound_is_enough<T: symheap::bytemuck::Pod>(world: &Team, value: T) 
 pub struct Mine;
 
 impl symheap::Access for Mine {} //~ E0277
+
+type Plate = symheap::array::SymArray<f64, 2>;
+
+pub fn ghosts_do_not_outlast_a_change(mut u: Plate) {
+    let padded = u.with_ghosts();
+    u.view_mut().fill(1.0); //~ E0499
+    let _ = padded[[0, 0]];
+}
+
+pub fn an_array_has_no_view_in_its_global_phase(mut u: Plate) {
+    u.global_phase(|_| u.view().sum()); //~ E0502
+}
+
+pub fn a_global_view_stays_in_its_phase(mut u: Plate) {
+    let _ = u.global_phase(|all| all.at([0, 0])); //~ lifetime may not live long enough
+}

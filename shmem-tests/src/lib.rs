@@ -134,7 +134,7 @@ fn release_folder() -> &'static Path {
             cargo.env("RUSTC", rustc);
         }
         cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
-        cargo.args(["build", "--release", "--features", "symheap/rayon"]);
+        cargo.args(["build", "--release"]);
         cargo.args(["--package", "symheap", "--examples"]);
         cargo.args(["--package", "shmem-tests", "--bin", "poll", "--target-dir"]);
         let built = cargo.arg(&target).output().unwrap();

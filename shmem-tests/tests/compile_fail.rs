@@ -13,7 +13,7 @@ fn each_unsafe_program_is_refused_for_its_own_reason() {
         Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-fail"),
     );
     let manifest = format!(
-        "[package]\nname = 'rules'\nedition = '2024'\n[workspace]\n[dependencies]\nsymheap = {{ path = {library:?} }}\n"
+        "[package]\nname = 'rules'\nedition = '2024'\n[workspace]\n[dependencies]\nsymheap = {{ path = {library:?}, features = ['ndarray', 'serde', 'cuda'] }}\n"
     );
     fs::create_dir_all(package.join("src")).unwrap();
     fs::write(package.join("Cargo.toml"), manifest).unwrap();

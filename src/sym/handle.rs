@@ -106,6 +106,14 @@ impl Team {
         Ok(slice)
     }
 
+    /// Allocates as many elements as any member needs. This one zeroes, and so pays memory for,
+    /// only the `len` that it needs itself.
+    #[track_caller]
+    pub(crate) fn alloc_uneven<T: Pod>(&self, len: usize) -> Result<SymSlice<T>> {
+        let own = Contents::ZerosUpTo(len.saturating_mul(size_of::<T>()));
+        self.slice_of(Demand::of::<T>(self.reduce(len, crate::op::Max), own))
+    }
+
     #[track_caller]
     fn slice_of<T>(&self, demand: Demand) -> Result<SymSlice<T>> {
         Ok(SymSlice {

@@ -27,6 +27,8 @@ pub use context::Context;
 pub use global_ptr::GlobalPtr;
 pub use handle::{SymBox, SymSlice};
 pub use lock::{SymLock, SymLockGuard};
+#[cfg(feature = "ndarray")]
+pub(crate) use phase::for_tuples;
 pub use phase::{Exclusive, Loan, Shared, SharedView};
 pub use remote::Remote;
 pub use remote_slice::RemoteSlice;

@@ -209,13 +209,22 @@ macro_rules! tuples {
     )*};
 }
 
-tuples! {
-    (A 0, B 1)
-    (A 0, B 1, C 2)
-    (A 0, B 1, C 2, D 3)
-    (A 0, B 1, C 2, D 3, E 4)
-    (A 0, B 1, C 2, D 3, E 4, F 5)
+/// Gives a macro the type parameters and positions of the tuples of two to six.
+macro_rules! for_tuples {
+    ($macro:ident) => {
+        $macro! {
+            (A 0, B 1)
+            (A 0, B 1, C 2)
+            (A 0, B 1, C 2, D 3)
+            (A 0, B 1, C 2, D 3, E 4)
+            (A 0, B 1, C 2, D 3, E 4, F 5)
+        }
+    };
 }
+#[cfg(feature = "ndarray")]
+pub(crate) use for_tuples;
+
+for_tuples!(tuples);
 
 impl Team {
     /// Runs `body` with plain access to several of this team's slices. Collective, with the same

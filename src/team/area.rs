@@ -28,7 +28,9 @@ const DOORBELL: usize = 16;
 const ORIGINS: usize = 32;
 /// Where in its pool the owner has the windows of the collective under way.
 const WINDOWS: usize = ORIGINS + 2 * size_of::<OriginWords>() / 8;
-const SLOTS: usize = WINDOWS + 16;
+/// The owner's record of its last exchange with [partners](super::partners).
+const EXCHANGE: usize = WINDOWS + 16;
+const SLOTS: usize = EXCHANGE + 32;
 const WORDS: usize = (SLOTS + slots::WORDS).next_multiple_of(16);
 
 type Area = &'static [AtomicU64];
@@ -68,10 +70,18 @@ pub(super) fn prepare(topology: &'static Topology, token: u64) -> Result<heap::B
     let at = topology.segment.pool.take(8 * WORDS)?;
     let words = at.region().words();
     words[ENTERED].store(0, Relaxed);
+    (words[EXCHANGE..SLOTS].iter()).for_each(|word| word.store(0, Relaxed));
     // Release passes on that this PE is done with the team that had the area before.
     words[TOKEN].store(token, Release);
     SyncSlots(&words[SLOTS..][..slots::WORDS]).clear();
     Ok(at)
+}
+
+/// How far a member has come in the team's calls.
+pub(super) struct Standing {
+    /// The first word of the signature of its last round, and where that was called.
+    pub round: (u64, OriginWords),
+    pub exchange: [u64; SLOTS - EXCHANGE],
 }
 
 pub(super) struct SyncAreas {
@@ -149,6 +159,28 @@ impl SyncAreas {
 
     pub fn windows(&self, neighbour: usize) -> Offset {
         Offset(self.neighbours[neighbour].0[WINDOWS].load(Relaxed) as usize)
+    }
+
+    /// This PE's record of its last exchange.
+    #[inline]
+    pub fn exchange(&self) -> Area {
+        &self.own.1[EXCHANGE..SLOTS]
+    }
+
+    /// Reads the standing of the member `rank`, unless it has dropped the team.
+    pub fn standing(&self, peer: &Peer, rank: usize) -> Option<Standing> {
+        let ((at, token), mut words) = (self.addresses[rank], [0u64; SLOTS]);
+        // SAFETY: the words lie in the member's pool, where every access is atomic or raw.
+        let token_afterwards: u64 = unsafe {
+            peer.get(Ctx::DEFAULT, at, (&mut words[..]).into());
+            std::sync::atomic::fence(Acquire);
+            peer.observe(Ctx::DEFAULT, at + 8 * TOKEN)
+        };
+        let origin = ORIGINS + (words[ENTERED] >> 32) as usize % 2 * (size_of::<OriginWords>() / 8);
+        (token_afterwards == token).then(|| Standing {
+            round: (words[ENTERED], std::array::from_fn(|at| words[origin + at])),
+            exchange: std::array::from_fn(|at| words[EXCHANGE + at]),
+        })
     }
 
     /// The members that have not entered `epoch`, or do not say within half a second.

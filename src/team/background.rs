@@ -2,13 +2,12 @@
 
 use super::call::{Call, CallKind};
 use super::members::Team;
-use super::queue::{Task, Tasks};
+use super::queue::{Steps, Task, Tasks};
 use super::round::Collective;
 use super::serving;
 use crate::transport::wait::{self, steps};
 use crate::transport::{self, Activity};
 use std::fmt;
-use std::pin::Pin;
 
 /// The most non-blocking collectives that may be open on one team.
 const MOST_OPEN: u64 = 1 << 16;
@@ -39,7 +38,7 @@ impl Team {
         schedule: impl AsyncFnOnce(&mut Collective),
     ) -> Ticket {
         let team = self.clone();
-        let schedule: Pin<Box<dyn Future<Output = ()> + '_>> = Box::pin(async move {
+        let schedule: Steps<'_> = Box::pin(async move {
             let mut state = team.take_turn(call);
             let mut collective = Collective {
                 team: &team,
@@ -50,8 +49,7 @@ impl Team {
             schedule(&mut collective).await;
         });
         // SAFETY: only the lifetime changes, and the task is dropped before its ticket closes.
-        let schedule =
-            unsafe { std::mem::transmute::<_, Pin<Box<dyn Future<Output = ()>>>>(schedule) };
+        let schedule = unsafe { std::mem::transmute::<Steps<'_>, Steps<'static>>(schedule) };
         self.enqueue(Task { call, schedule })
     }
 

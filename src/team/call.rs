@@ -6,9 +6,10 @@ use std::fmt::{self, Write};
 use std::panic::Location;
 
 macro_rules! kinds {
-    ($($(#[$attribute:meta])* $kind:ident: $name:literal $(, $argument:literal)*;)*) => {
+    ($($kind:ident: $name:literal $(, $argument:literal)*;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum CallKind { $($(#[$attribute])* $kind),* }
+        #[allow(dead_code, reason = "some kinds belong to features")]
+        pub(crate) enum CallKind { $($kind),* }
 
         /// Each kind's name, and what its arguments mean.
         const KINDS: &[(&str, &[&str])] = &[$(($name, &[$($argument),*])),*];
@@ -25,12 +26,22 @@ kinds! {
     Allocate: "allocate";
     AllocateDevice: "an allocation of device memory";
     Fill: "alloc_slice_with";
-    #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     Free: "free", "object at offset";
     Resize: "resize", "object at offset";
     EnterPhase: "the start of a phase", "first object at offset", "objects";
     LeavePhase: "the end of a phase", "first object at offset", "objects";
     Exchange: "a mailbox's exchange", "object at offset", "item bytes";
+    AllocateHalo: "alloc_halo";
+    HaloExchange: "a halo's exchange", "object at offset";
+    HaloAccumulate: "a halo's accumulate", "object at offset";
+    AllocateArray: "alloc_array";
+    RefreshGhosts: "with_ghosts", "object at offset";
+    AccumulateGhosts: "accumulate_ghosts", "object at offset";
+    EnterGlobalPhase: "the start of a global phase", "object at offset";
+    LeaveGlobalPhase: "the end of a global phase", "object at offset";
+    Redistribute: "copy_from", "destination at offset", "source at offset";
+    Save: "save_npy", "object at offset";
+    Load: "load_npy", "object at offset";
     Agree: "agree";
     Any: "any";
     All: "all";

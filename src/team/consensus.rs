@@ -80,6 +80,28 @@ impl Team {
         ))
     }
 
+    /// Gives every member the same error unless all have the same `facts`: lines such as
+    /// `the shape [4, 4]`. The error shows the first that differs. `call` opens the comparison.
+    pub(crate) fn check_same(&self, call: Call, facts: &[String]) -> Result<()> {
+        let ours = facts.join("\0");
+        let mut len = [ours.len()];
+        self.collective(call, |collective| collective.round(&mut len, |_, _| {}));
+        let mut theirs = ours.clone().into_bytes();
+        theirs.resize(len[0], 0);
+        self.broadcast_bytes(Buffers::in_place(&mut theirs), 0, call.origin);
+        let theirs = String::from_utf8_lossy(&theirs);
+        let mut pairs = ours.split('\0').zip(theirs.split('\0'));
+        let difference = pairs.find(|(ours, theirs)| ours != theirs);
+        let verdict = difference.map_or(Ok(()), |(ours, theirs)| {
+            let (name, first) = (call.name(), self.world_pe(0));
+            Err(error!(
+                Mismatch,
+                "the members of {self} disagree in {name}: this one has {ours}, but PE {first} has {theirs}"
+            ))
+        });
+        self.agree_as(verdict, call.origin)
+    }
+
     /// Whether `condition` is true on at least one member. Collective.
     #[inline]
     #[track_caller]

@@ -191,6 +191,12 @@ impl Team {
         &self.0.peers
     }
 
+    /// Whether any two members are on one host.
+    #[cfg(feature = "ndarray")]
+    pub(crate) fn has_shared_host(&self) -> bool {
+        self.0.hosts.leaders.len() < self.n_pes()
+    }
+
     /// How many of the team's hosts share a core. Two never count as sharing.
     pub(super) fn hosts_per_core(&self) -> usize {
         let in_job = transport::get().topology.hosts_per_core.load(Relaxed);

@@ -9,6 +9,7 @@ mod consensus;
 mod doubling;
 mod group;
 mod members;
+mod partners;
 mod queue;
 mod round;
 mod serving;
@@ -16,10 +17,12 @@ mod slots;
 mod split;
 mod state;
 
+#[cfg(feature = "bridge")]
+pub(crate) use alloc::Arena;
 pub use alloc::HeapStats;
 #[cfg(feature = "bridge")]
 pub(crate) use alloc::has_pending_drops;
-pub(crate) use alloc::{Allocation, Arena, Contents, Demand, heap_peak};
+pub(crate) use alloc::{Allocation, Contents, Demand, heap_peak};
 pub(crate) use background::Ticket;
 pub(crate) use call::{Call, CallKind, Origin};
 pub use collective::Scan;

@@ -18,9 +18,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const NO_COLLECTIVES: &str = "an operator must not run collectives";
 
+pub(super) type Steps<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
+
 pub(super) struct Task {
     pub call: Call,
-    pub schedule: Pin<Box<dyn Future<Output = ()>>>,
+    pub schedule: Steps<'static>,
 }
 
 // SAFETY: it is a condition of `Team::start`, which makes every task.

@@ -255,6 +255,10 @@ def jobs(layout: str) -> Iterator[Cell]:
             yield Cell(layout, row, ways, pes=pes, unit=Unit("ms", 1e3), row=row)
         barrier = cell(layout, "barrier", [Way(SWEEP, (OURS, *PEERS))], pes=16)
         yield replace(barrier, row="barrier_16", budgets=ROW_BUDGETS)
+    yield from heat(layout)
+
+
+def heat(layout: str) -> Iterator[Cell]:
     small_steps = 100_000 if layout == "one_host" else 10_000
     for row, size, steps in ("heat_large", 2048, 100), ("heat_small", 32, small_steps):
         ours = Way(HEAT, (OURS,), ("--size", size, "--steps", steps))

@@ -14,7 +14,7 @@ fn on_one_host() -> Job {
 #[test]
 fn every_check_holds_on_every_layout() {
     Job::new().pes([1, 3]).run(|world| {
-        small_things::check(&world);
-        slabs::check(&world);
+        small_things::check(world);
+        slabs::check(world);
     });
 }

@@ -219,11 +219,15 @@ impl Search<'_, '_> {
     fn fill(&self, offset: Offset) {
         if let Some(segment) = self.arena.host_segment() {
             segment.mark_used(offset, self.len());
-            if let Contents::Zeros = self.contents {
+            let used = match self.contents {
+                Contents::ZerosUpTo(bytes) => bytes.min(self.len()),
+                _ => self.len(),
+            };
+            if let Contents::Zeros | Contents::ZerosUpTo(_) = self.contents {
                 // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
-                unsafe { segment.mapping.zero(offset, self.len()) };
+                unsafe { segment.mapping.zero(offset, used) };
             }
-            back_with_huge_pages(offset, self.len());
+            back_with_huge_pages(offset, used);
             if let Contents::Copied(bytes) = self.contents {
                 segment.local(offset, bytes.len()).copy_from(bytes);
             }

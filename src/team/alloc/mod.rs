@@ -44,6 +44,8 @@ pub(crate) struct Demand<'a> {
 pub(crate) enum Contents<'a> {
     Zeros,
     Anything,
+    /// This many zeros. The rest belongs to members that need more, and is not touched here.
+    ZerosUpTo(usize),
     /// These bytes, which fit the object.
     Copied(&'a [u8]),
 }

@@ -146,7 +146,7 @@ impl Collective<'_> {
             buffers.destination.copy_from_slice(result);
         } else if !self.fold_on_host(&mut buffers, Fold::ToAll, kernel).await {
             let reducer = Reducer::new(self.members(), kernel, len, 0);
-            self.beside_round(Flow::FromAll, reducer.to_all(buffers))
+            self.beside_round(Flow::FromAll, reducer.for_all(buffers))
                 .await;
         }
     }
@@ -162,7 +162,7 @@ impl Collective<'_> {
             .await
         {
             let reducer = Reducer::new(self.members(), kernel, len, root);
-            self.beside_round(Flow::FromAll, reducer.to_root(values, is_root))
+            self.beside_round(Flow::FromAll, reducer.for_root(values, is_root))
                 .await;
         }
     }

@@ -45,7 +45,7 @@ impl<'a> Reducer<'a> {
         }
     }
 
-    pub async fn to_all(mut self, mut buffers: Buffers<'_>) {
+    pub async fn for_all(mut self, mut buffers: Buffers<'_>) {
         let (levels, folder) = (&self.levels, &mut self.folder);
         for segment in pieces(buffers.destination.len(), self.segment) {
             let mut buffers = buffers.part(segment);
@@ -64,7 +64,7 @@ impl<'a> Reducer<'a> {
         }
     }
 
-    pub async fn to_root(mut self, values: &mut [u8], is_root: bool) {
+    pub async fn for_root(mut self, values: &mut [u8], is_root: bool) {
         let (levels, folder) = (&self.levels, &mut self.folder);
         let mut partial = Scratch::new(if is_root { 0 } else { self.segment });
         for segment in values.chunks_mut(self.segment) {
