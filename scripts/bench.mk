@@ -1,7 +1,7 @@
 # `make bench [QUICK=1]`: symheap beside Open MPI. docs/performance.md has the method and the results,
 # and `python3 benches/compare` lists the variables.
 
-.PHONY: bench bench-messages bench-irregular bench-arrays bench-packages
+.PHONY: bench bench-messages bench-irregular bench-values bench-arrays bench-packages
 
 # A regular expression keeps its dollar signs.
 override CELLS := $(value CELLS)
@@ -10,7 +10,7 @@ export CELLS
 bench: bench-packages
 	@python3 benches/compare sweep
 
-bench-messages bench-irregular: bench-%: bench-packages
+bench-messages bench-irregular bench-values: bench-%: bench-packages
 	@python3 benches/compare $*
 
 bench-arrays: bench-packages

@@ -41,6 +41,7 @@
 //! | feature | adds |
 //! | --- | --- |
 //! | `ndarray` | the `array` module: distributed arrays with ghost cells and checkpoints |
+//! | `serde` | the `value` module: Rust values of any length, remote calls and a distributed map |
 //! | `rayon` | `World::thread_pool` and `SymSlice::par_exclusive_phase` |
 //! | `mpi` | the `mpi` module, for programs that also use rsmpi; it needs an MPI library |
 //!
@@ -78,6 +79,8 @@ mod team;
 pub mod testing;
 mod threads;
 mod transport;
+#[cfg(feature = "serde")]
+pub mod value;
 
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
@@ -88,6 +91,8 @@ pub use ndarray;
 #[cfg(feature = "rayon")]
 pub use rayon;
 pub use runtime::{World, init};
+#[cfg(feature = "serde")]
+pub use serde;
 pub use sym::{
     Access, Cmp, Comparands, Context, Exclusive, GlobalPtr, Loan, ReadOnly, ReadWrite, Remote,
     RemoteBlocks, RemoteSlice, Scope, Shared, SharedView, Signal, Slab, SymBox, SymLock,

@@ -9,18 +9,6 @@ use std::io::{Read, Write};
 use std::time::Instant;
 use symheap::array::{Grid, SymArray};
 
-/// The most memory that this process has had, in KiB.
-fn peak_memory() -> Option<usize> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    status
-        .split("VmHWM:")
-        .nth(1)?
-        .split_whitespace()
-        .next()?
-        .parse()
-        .ok()
-}
-
 fn main() -> Result<(), Box<dyn Error>> {
     let mut options = common::Options::new("Times an operation on arrays.");
     let way = options.value(
@@ -48,7 +36,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // One member moves all the bytes, as a serial program would.
     let is_serial = ["write", "read"].contains(&&*way) && world.my_pe() == 0;
     let mut bytes = vec![1u8; if is_serial { 8 * size * size } else { 0 }];
-    let before = peak_memory();
+    let before = common::peak_kib();
     if ["load", "read"].contains(&&*way) {
         a.save_npy(&path)?;
     }
@@ -75,9 +63,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     (0..times).try_for_each(|_| once())?;
     world.barrier();
     let micros = started.elapsed().as_secs_f64() * 1e6 / times as f64;
-    let growth = peak_memory()
-        .zip(before)
-        .map_or(0, |(now, before)| now - before);
+    let growth = common::peak_kib() - before;
 
     let mut cells = b.view().into_iter().zip(b.owned_indices());
     let is_right = match &*way {

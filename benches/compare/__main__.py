@@ -39,7 +39,7 @@ from report import Report
 from runner import Job, Runner, plan
 from samples import HEADER, Samples
 from sides import HEAP, ROOT, Side, extra_side, install_open_mpi_5, install_symheap
-from suites import arrays, irregular, sweep
+from suites import arrays, irregular, sweep, values
 
 Part = Callable[[str], Iterable[Cell | Quotient]]
 SUITES: dict[str, Sequence[Part]] = {
@@ -47,6 +47,7 @@ SUITES: dict[str, Sequence[Part]] = {
     "messages": [sweep.messages],
     "irregular": irregular.PARTS,
     "arrays": arrays.PARTS,
+    "values": values.PARTS,
 }
 
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")

@@ -121,6 +121,7 @@ def install_symheap(prefix: Path, profile: str, programs: Iterable[Program]) -> 
     # The profile for installing is for the C libraries. Rust programs are built as users build theirs.
     profile = "release" if profile == "installed" else profile
     build = [cargo, "build", "--profile", profile, "--message-format=json-render-diagnostics"]
+    build += ["--features=serde"]
     for line in subprocess.check_output([*build, *sorted(targets)], cwd=ROOT).splitlines():
         message = json.loads(line)
         if message.get("executable") and message["target"]["kind"] != ["bin"]:

@@ -14,16 +14,6 @@ use symheap::prelude::*;
 /// Numbers that a PE sorts into buckets for one all-to-all.
 const ROUND: usize = 1 << 17;
 
-fn peak_kib() -> Result<usize, Box<dyn Error>> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    Ok(line
-        .ok_or("no VmHWM")?
-        .trim_end_matches("kB")
-        .trim()
-        .parse()?)
-}
-
 /// Every member has equally many numbers.
 fn all_to_all(
     world: &Team,
@@ -74,7 +64,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let pages = (0..len).step_by(512);
     let mut zeros = vec![0; pages.len()];
     counts.global(bins).gather(pages, &mut zeros);
-    let before = peak_kib()?;
+    let before = common::peak_kib();
     let mut mailbox = world.alloc_mailbox::<u32>()?;
 
     let (started, global) = (Instant::now(), counts.global(bins));
@@ -93,7 +83,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     world.barrier();
     let seconds = started.elapsed().as_secs_f64();
-    let growth = world.reduce(peak_kib()? - before, Max);
+    let growth = world.reduce(common::peak_kib() - before, Max);
 
     let error = if way == "put" {
         let mut found = vec![0; each];

@@ -72,7 +72,7 @@ by_handle! {
 
 /// Checks a destination of `len` bytes. The program leaves it alone until the routine returns.
 #[inline]
-unsafe fn output<'a>(routine: Routine, dest: *mut u8, len: usize) -> &'a mut [u8] {
+pub unsafe fn output<'a>(routine: Routine, dest: *mut u8, len: usize) -> &'a mut [u8] {
     if len == 0 {
         return &mut [];
     }
@@ -84,7 +84,7 @@ unsafe fn output<'a>(routine: Routine, dest: *mut u8, len: usize) -> &'a mut [u8
 
 /// Checks a source of `len` bytes, and copies it if it overlaps the `dest_len` at `dest`.
 #[inline]
-unsafe fn input<'a>(
+pub unsafe fn input<'a>(
     routine: Routine,
     source: *const u8,
     len: usize,
@@ -113,7 +113,7 @@ fn in_mapping(routine: Routine, offset: usize) -> *mut u8 {
 }
 
 /// `count` elements for each member.
-fn for_all(routine: Routine, team: &Team, count: usize) -> usize {
+pub fn for_all(routine: Routine, team: &Team, count: usize) -> usize {
     let n = team.peers.len();
     count.checked_mul(n).unwrap_or_else(|| {
         fail!(
@@ -121,6 +121,20 @@ fn for_all(routine: Routine, team: &Team, count: usize) -> usize {
             "{count} elements for each of {n} PEs are more than memory can hold"
         )
     })
+}
+
+#[inline]
+pub fn check_root(routine: Routine, team: &Team, root: c_int) -> usize {
+    let (root, n) = (root as usize, team.peers.len());
+    if root >= n {
+        fail!(
+            routine,
+            "root {} is out of range: the team has PEs 0 to {}",
+            root as c_int,
+            n - 1
+        );
+    }
+    root
 }
 
 #[inline]
@@ -157,15 +171,7 @@ unsafe fn broadcast_bytes(
     root: c_int,
     at_root: AtRoot,
 ) {
-    let (root, n) = (root as usize, team.peers.len());
-    if root >= n {
-        fail!(
-            routine,
-            "root {} is out of range: the team has PEs 0 to {}",
-            root as c_int,
-            n - 1
-        );
-    }
+    let root = check_root(routine, team, root);
     // SAFETY: the crate's conditions; `input` copies what overlaps.
     unsafe {
         if root != team.core.my_pe() {
@@ -297,11 +303,8 @@ unsafe fn alltoall_bytes(
 ) {
     let total = for_all(routine, team, len);
     // SAFETY: the crate's conditions.
-    unsafe {
-        in_place_or_apart(routine, dest, source, total, |source, dest| {
-            team.core.alltoall(routine, source, dest)
-        })
-    }
+    let (source, dest) = unsafe { source_and_dest(routine, dest, source, total) };
+    team.core.alltoall(routine, source.as_deref(), dest);
 }
 
 /// The elements between strided ones may be in use, so no slice may cover them: the data is packed.
@@ -344,21 +347,20 @@ pub unsafe fn alltoalls_on<T: Pod>(
     }
 }
 
-/// Runs `collective` on the destination, and on the source unless that is the same buffer.
+/// Checks two buffers of `count` elements. There is no source if it is the same as the destination.
 #[inline]
-unsafe fn in_place_or_apart<T: Pod>(
+pub unsafe fn source_and_dest<'a, T>(
     routine: Routine,
     dest: *mut T,
     source: *const T,
     count: usize,
-    collective: impl FnOnce(Option<&[u8]>, &mut [u8]),
-) {
+) -> (Option<Cow<'a, [u8]>>, &'a mut [u8]) {
     let (dest, source) = (dest.cast::<u8>(), source.cast::<u8>());
     let len = size_of_many::<T>(routine, count);
     // SAFETY: the crate's conditions; `input` copies what overlaps.
     unsafe {
         let source = (source != dest).then(|| input(routine, source, len, dest, len));
-        collective(source.as_deref(), output(routine, dest, len));
+        (source, output(routine, dest, len))
     }
 }
 
@@ -371,11 +373,8 @@ pub unsafe fn reduce_on<T: Pod, O: Operator<T>>(
     count: usize,
 ) {
     // SAFETY: the crate's conditions.
-    unsafe {
-        in_place_or_apart(routine, dest, source, count, |source, dest| {
-            team.core.reduce(routine, source, dest, O::get())
-        })
-    }
+    let (source, dest) = unsafe { source_and_dest(routine, dest, source, count) };
+    team.core.reduce(routine, source.as_deref(), dest, O::get());
 }
 
 #[inline(never)]
@@ -391,9 +390,6 @@ unsafe fn scan_on<T: Pod>(
 {
     let sum = <Sum as Operator<T>>::get();
     // SAFETY: the crate's conditions.
-    unsafe {
-        in_place_or_apart(routine, dest, source, count, |source, dest| {
-            team.core.scan(routine, source, dest, sum, scan)
-        })
-    }
+    let (source, dest) = unsafe { source_and_dest(routine, dest, source, count) };
+    team.core.scan(routine, source.as_deref(), dest, sum, scan);
 }

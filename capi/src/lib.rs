@@ -20,6 +20,7 @@ mod exit;
 mod memory;
 mod native;
 mod ordering;
+mod requests;
 mod rma;
 mod setup;
 mod state;
@@ -39,6 +40,7 @@ mod exports {
     use crate::active_sets::ActiveSet;
     use crate::contexts::{Ctx, SessionConfig};
     use crate::native::*;
+    use crate::requests::Request;
     use crate::state::team::TeamConfig;
     use crate::state::team_handle::TeamHandle;
     use crate::*;

@@ -21,19 +21,19 @@ pub struct LongDouble([u8; 16]);
 
 /// An operator that has a meaning for `T`.
 pub trait Operator<T> {
-    fn get() -> impl ReduceOp<T>;
+    fn get() -> impl ReduceOp<T> + Send + 'static;
 }
 
 macro_rules! operators {
     ($($operator:ident: $bound:ident $(, $in_c:ident)?;)*) => {$(
         impl<T: $bound> Operator<T> for $operator {
-            fn get() -> impl ReduceOp<T> {
+            fn get() -> impl ReduceOp<T> + Send + 'static {
                 $operator
             }
         }
 
         $(impl Operator<LongDouble> for $operator {
-            fn get() -> impl ReduceOp<LongDouble> {
+            fn get() -> impl ReduceOp<LongDouble> + Send + 'static {
                 unsafe extern "C" {
                     safe fn $in_c(left: &mut LongDouble, right: &LongDouble);
                 }

@@ -131,3 +131,11 @@ impl Options {
         }
     }
 }
+
+/// The most memory that this process has had, in KiB.
+pub fn peak_kib() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").expect("Linux has the file");
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let number = line.and_then(|line| line.trim_end_matches("kB").trim().parse().ok());
+    number.expect("the file has the line")
+}

@@ -120,3 +120,18 @@ pub fn an_array_has_no_view_in_its_global_phase(mut u: Plate) {
 pub fn a_global_view_stays_in_its_phase(mut u: Plate) {
     let _ = u.global_phase(|all| all.at([0, 0])); //~ lifetime may not live long enough
 }
+
+pub fn a_collective_keeps_its_buffer_for_the_scope(world: &Team, mut values: Vec<f64>) {
+    symheap::scope(|scope| {
+        drop(world.reduce_in_place_nb(scope, &mut values, Sum));
+        values.clear(); //~ E0499
+    });
+}
+
+pub fn a_handler_borrows_nothing(world: &Team, lent: &'_ [u8]) {
+    let _ = world.serve((), move |_, _, at: usize| lent[at]); //~ E0521
+}
+
+pub fn a_slice_is_no_key_for_an_array(map: symheap::value::Map<[u8; 4], u8>, key: &[u8]) {
+    map.get(key); //~ E0277
+}

@@ -47,6 +47,11 @@ fn team_collectives_of_every_type_match_a_serial_reference() {
 }
 
 #[test]
+fn non_blocking_collectives_end_in_any_order_beside_blocking_ones() {
+    passes_everywhere(Job::new(), build("requests", &[]));
+}
+
+#[test]
 fn a_c99_program_of_deprecated_routines_runs_and_ends_without_finalising() {
     let program = build_with(tool("oshcc").arg("-std=c99"), "deprecated", &[]);
     assert_passed(Job::new().pes([1, 5]).run_program(program, NO_ARGUMENTS));

@@ -25,7 +25,7 @@ impl<T, O: ReduceOp<f64>, F: Fn(T, T) -> T> Combine<T> for Foreign<O, F> {
 
 /// With no source, the input is in the destination.
 #[inline]
-fn buffers<'a>(source: Option<&'a [u8]>, dest: &'a mut [u8]) -> Buffers<'a> {
+pub(super) fn buffers<'a>(source: Option<&'a [u8]>, dest: &'a mut [u8]) -> Buffers<'a> {
     match source {
         Some(source) => Buffers::apart(source, dest),
         None => Buffers::in_place(dest),

@@ -12,6 +12,7 @@
 mod collective;
 mod place;
 mod report;
+mod request;
 mod rofi;
 mod start;
 mod team;
@@ -25,6 +26,7 @@ pub use crate::team::Scan;
 pub use collective::Foreign;
 pub use place::{Lock, Peer, Place, Stream};
 pub use report::{abort, abort_after, bytes, fatal, report, settings};
+pub use request::Request;
 pub use rofi::{start_preferring, supports};
 pub use start::{Core, Segment, end_process, start, take_over_exit, watch_forks};
 pub use team::{Object, Team};

@@ -8,3 +8,5 @@ mod mailbox;
 pub use distribution::Distribution;
 pub use global::Global;
 pub use mailbox::{Mailbox, Outbox};
+#[cfg(feature = "serde")]
+pub(crate) use mailbox::{Progress, TerminationDetector, Throttle, Totals};

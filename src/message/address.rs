@@ -3,6 +3,7 @@
 use crate::Team;
 use crate::error::{Error, Result, error};
 use crate::job::Pe;
+use crate::team::refuse_in_handler;
 use crate::transport::tagged::{Channel, Envelope, Header, Selector};
 use std::fmt;
 
@@ -41,6 +42,7 @@ impl To {
     #[inline]
     #[track_caller]
     pub(super) fn resolve(self, team: &Team) -> (Pe, Envelope) {
+        refuse_in_handler("send");
         let envelope = Envelope {
             channel: Channel::user(team.id()),
             tag: self.tag,
@@ -105,6 +107,7 @@ impl Match {
     #[inline]
     #[track_caller]
     pub(super) fn resolve(self, team: &Team) -> Selector {
+        refuse_in_handler("recv or probe");
         // A closure would hide the caller from the panic for a bad rank.
         #[allow(clippy::manual_map)]
         let source = match self.source {

@@ -60,7 +60,13 @@ impl Team {
         to: impl Into<To>,
         parts: &[&[T]],
     ) {
-        self.start_send(scope, to.into(), &[], Extra::Gathered(gathered(parts)));
+        self.send_owned(scope, to.into(), gathered(parts));
+    }
+
+    /// Starts to send bytes that the scope keeps.
+    #[track_caller]
+    pub(crate) fn send_owned(&self, scope: &Scope<'_>, to: To, bytes: Vec<u8>) {
+        self.start_send(scope, to, &[], Extra::Gathered(bytes));
     }
 
     #[track_caller]

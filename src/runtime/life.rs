@@ -106,6 +106,9 @@ pub(crate) fn resume() {
 /// The first call ends this PE's part in the job. A later one returns once that has.
 pub(super) fn finalize(world: &Team, origin: Origin) {
     static FINALIZING: Lock<()> = Lock::new(());
+    let call = Call::new(CallKind::Finalize, origin);
+    // The thread that has the lock may be waiting for this one's handler.
+    crate::team::refuse_if(&call, false);
     let (transport, _alone) = (transport::get(), FINALIZING.lock());
     if transport.is_closed() {
         return;
@@ -121,7 +124,7 @@ pub(super) fn finalize(world: &Team, origin: Origin) {
         ));
     }
     if !transport.is_suspended() {
-        finalize_barrier(world, Call::new(CallKind::Finalize, origin), true);
+        finalize_barrier(world, call, true);
     }
     transport.close().unwrap_or_else(|error| job::fatal(error));
     job::leave();

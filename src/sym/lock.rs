@@ -5,7 +5,7 @@ use super::{Place, Remote, SymBox, scope};
 use crate::Result;
 use crate::heap::Offset;
 use crate::op::Sum;
-use crate::team::Team;
+use crate::team::{Team, refuse_in_handler};
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts, Peer};
 use std::fmt::Display;
@@ -123,6 +123,7 @@ impl SymLock {
     /// Waits for the lock. Taking it again while holding it never ends.
     #[track_caller]
     pub fn lock(&self) -> SymLockGuard<'_> {
+        refuse_in_handler("lock");
         self.tickets().acquire(Location::caller());
         self.guard()
     }

@@ -30,6 +30,8 @@ pub struct Scope<'env> {
     messages: OnceLock<Box<dyn Requests>>,
     /// Made by the first non-blocking collective.
     collectives: OnceLock<Box<dyn Requests>>,
+    /// Made by the first call of a service.
+    calls: OnceLock<Box<dyn Requests>>,
     opened: &'static Location<'static>,
     /// Invariant, so that a buffer cannot be lent for less than the whole scope.
     env: PhantomData<&'env mut &'env ()>,
@@ -77,6 +79,7 @@ pub fn scope<'env, R>(body: impl FnOnce(&Scope<'env>) -> R) -> R {
         done: Completion::default(),
         messages: OnceLock::new(),
         collectives: OnceLock::new(),
+        calls: OnceLock::new(),
         opened: Location::caller(),
         env: PhantomData,
     };
@@ -94,15 +97,11 @@ impl Scope<'_> {
         wait::test(|| self.done.is_done() && self.requests().all(Requests::is_done))
     }
 
-    /// The collectives come first, since a failed receive panics.
+    /// The messages come last, since a failed receive panics.
     #[inline(always)]
     fn requests(&self) -> impl Iterator<Item = &dyn Requests> {
-        let both = self
-            .collectives
-            .get()
-            .into_iter()
-            .chain(self.messages.get());
-        both.map(Box::as_ref)
+        let all = [&self.collectives, &self.calls, &self.messages];
+        all.into_iter().filter_map(OnceLock::get).map(Box::as_ref)
     }
 
     #[inline]
@@ -113,6 +112,12 @@ impl Scope<'_> {
     #[inline]
     pub(crate) fn collectives<R: Requests + Default>(&self) -> &R {
         kept_in(&self.collectives)
+    }
+
+    #[cfg(feature = "serde")]
+    #[inline]
+    pub(crate) fn calls<R: Requests + Default>(&self) -> &R {
+        kept_in(&self.calls)
     }
 }
 

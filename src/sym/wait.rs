@@ -2,6 +2,7 @@
 
 use super::{Remote, RemoteSlice, check_len};
 use crate::op::Real;
+use crate::team::refuse_in_handler;
 use crate::transport::wait;
 use std::fmt;
 use std::panic::Location;
@@ -91,6 +92,7 @@ slices!(T, Option<T>);
 #[inline(always)]
 #[track_caller]
 fn wait_for<R>(describe: impl Fn() -> String, found: impl FnMut() -> Option<R>) -> R {
+    refuse_in_handler("wait_until");
     let here = Location::caller();
     wait::for_value(&|| format!("{} (at {here})", describe()), found)
 }

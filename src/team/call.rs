@@ -62,6 +62,18 @@ kinds! {
     AllgatherVarying: "allgather_varying", "checksum of the counts";
     AllToAll: "all_to_all", "bytes each";
     AllToAllVarying: "all_to_all_varying", "element size";
+    Handle: "a service's handler";
+    BroadcastValue: "broadcast_value", "root";
+    GatherValues: "gather_values", "root";
+    AllgatherValues: "allgather_values";
+    AllToAllValues: "all_to_all_values";
+    AllocateValueMailbox: "alloc_value_mailbox";
+    Serve: "serve";
+    Finish: "a service's finish", "object at offset";
+    AllocateMap: "alloc_map";
+    Update: "a map's update", "object at offset";
+    EnterLocalPhase: "the start of a map's local phase", "object at offset";
+    LeaveLocalPhase: "the end of a map's local phase", "object at offset";
 }
 
 /// Where a call was made.

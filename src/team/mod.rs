@@ -26,11 +26,13 @@ pub(crate) use alloc::{Allocation, Contents, Demand, heap_peak};
 pub(crate) use background::Ticket;
 pub(crate) use call::{Call, CallKind, Origin};
 pub use collective::Scan;
-#[cfg(feature = "bridge")]
+#[cfg(any(feature = "bridge", feature = "serde"))]
 pub(crate) use collective::Spread;
 pub(crate) use collective::{Buffers, Parts, check_len};
 pub use members::Team;
 pub use round::Arrival;
 pub(crate) use round::Collective;
-pub(crate) use serving::while_serving;
+#[cfg(feature = "serde")]
+pub(crate) use serving::is_in_handler;
+pub(crate) use serving::{refuse_if, refuse_in_handler, while_serving};
 pub(crate) use slots::MAX_MEMBERS as MAX_PES_PER_HOST;

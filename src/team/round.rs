@@ -69,7 +69,7 @@ impl Team {
 
     /// Like [`collective`](Self::collective), for one that is written as a schedule.
     #[inline]
-    pub(super) fn run(&self, call: Call, schedule: impl AsyncFnOnce(&mut Collective)) {
+    pub(crate) fn run(&self, call: Call, schedule: impl AsyncFnOnce(&mut Collective)) {
         self.collective(call, |collective| {
             steps::run(&|| self.awaiting(&call), schedule(collective));
         });
@@ -90,6 +90,7 @@ impl Team {
 
     #[cold]
     pub(super) fn reentered(&self, call: Call) -> ! {
+        serving::refuse_if(&call, false);
         let entered = self.0.areas.entered();
         let origin = (self.0.areas).origin(self.0.hosts.position, (entered >> 32) as u32);
         self.refuse_inside(call, entered, &origin)

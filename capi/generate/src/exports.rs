@@ -80,6 +80,7 @@ fn rust_type(c: &str, element: &str) -> String {
         "size_t" => "usize",
         "ptrdiff_t" => "isize",
         "shmem_ctx_t" => "Ctx",
+        "shmemx_request_t" => "Request",
         "shmem_team_t" => "TeamHandle",
         "shmem_team_config_t" => "TeamConfig",
         "shmem_ctx_session_config_t" => "SessionConfig",

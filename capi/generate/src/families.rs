@@ -25,7 +25,7 @@ pub fn standard() -> Vec<(&'static str, Vec<Family>)> {
 /// The contents of `shmemx.h`.
 #[rustfmt::skip]
 pub fn extensions() -> Vec<Family> {
-    vec![
+    let mut all = vec![
         family("void *shmemx_malloc_on_team(shmem_team_t team, size_t size)", "memory::malloc_on"),
         family("void *shmemx_calloc_on_team(shmem_team_t team, size_t count, size_t size)", "memory::calloc_on"),
         family("void *shmemx_align_on_team(shmem_team_t team, size_t alignment, size_t size)", "memory::align_on"),
@@ -34,7 +34,30 @@ pub fn extensions() -> Vec<Family> {
         family("void shmemx_#_atomic_add(TYPE *dest, TYPE value, int pe)", "atomics::add::<TYPE>").over(FLOAT_AMO).with_context(),
         family("TYPE shmemx_#_atomic_fetch_add(TYPE *dest, TYPE value, int pe)", "atomics::fetch_add::<TYPE>").over(FLOAT_AMO).with_context(),
         family("void shmemx_heap_query(size_t *size, size_t *free_bytes, size_t *largest_free)", "memory::heap_query"),
-    ]
+    ];
+    all.extend(requests());
+    all
+}
+
+#[rustfmt::skip]
+fn requests() -> Vec<Family> {
+    const FIRST: &str = "shmem_team_t team, TYPE *dest, const TYPE *source";
+    const LAST: &str = "shmemx_request_t *request";
+    let mut all = vec![
+        family(format!("int shmemx_request_test({LAST})"), "requests::test"),
+        family(format!("void shmemx_request_wait({LAST})"), "requests::wait"),
+        family(format!("int shmemx_barrier_nb(shmem_team_t team, {LAST})"), "requests::barrier"),
+    ];
+    for (name, rest) in MOVES.into_iter().filter(|(name, _)| ["broadcast", "alltoall"].contains(name)) {
+        let body = format!("requests::{name}::<TYPE>");
+        all.push(family(format!("int shmemx_#_{name}_nb({FIRST}, {rest}, {LAST})"), &body).over(RMA));
+        all.push(family(format!("int shmemx_{name}#_nb({FIRST}, {rest}, {LAST})"), &body).over(MEM));
+    }
+    for (name, operator, types, _) in REDUCTIONS {
+        let body = format!("requests::reduce::<TYPE, {operator}>");
+        all.push(family(format!("int shmemx_#_{name}_reduce_nb({FIRST}, size_t nreduce, {LAST})"), body).over(types));
+    }
+    all
 }
 
 #[rustfmt::skip]

@@ -1,9 +1,15 @@
 //! What goes beyond fixed-size elements. A job over libfabric is slow to start, so the checks that
 //! succeed share their jobs.
 
+mod codec;
+mod examples;
+mod maps;
+mod nonblocking;
+mod services;
 mod slabs;
 mod small_things;
 
+use symheap::Team;
 use symheap::testing::{Job, Layout};
 
 /// A job that starts quickly, for a mistake that no transport has a part in.
@@ -16,5 +22,22 @@ fn every_check_holds_on_every_layout() {
     Job::new().pes([1, 3]).run(|world| {
         small_things::check(world);
         slabs::check(world);
+        check_values(world);
     });
+}
+
+#[test]
+fn the_checks_of_values_hold_on_teams_side_by_side_with_no_progress_thread_asked_for() {
+    let job = Job::new().pes([5]).layouts([Layout::Mixed]);
+    job.env("SYMHEAP_PROGRESS", "manual").run(|world| {
+        let me = world.my_pe();
+        check_values(&world.split(me % 2, world.n_pes() - me).unwrap());
+    });
+}
+
+fn check_values(team: &Team) {
+    nonblocking::check(team);
+    codec::check(team);
+    services::check(team);
+    maps::check(team);
 }

@@ -2,6 +2,7 @@
 
 use super::rings::Rings;
 use super::termination::{Progress, TerminationDetector};
+use super::throttle::Throttle;
 use crate::transport;
 use crate::transport::wait::{self, On, Wait};
 use crate::{Result, Team};
@@ -24,11 +25,10 @@ pub(super) struct Conveyor<T> {
     behind: Vec<usize>,
     /// The blocks in all backlogs.
     waiting: usize,
-    /// This member has told all producers to wait.
-    holding: bool,
     /// Empty blocks.
     spare: Vec<Vec<T>>,
     rings: Rings<T>,
+    throttle: Throttle,
     termination: TerminationDetector,
 }
 
@@ -41,9 +41,9 @@ impl<T: Pod> Conveyor<T> {
             backlogs: vec![VecDeque::new(); team.n_pes()].into(),
             behind: Vec::new(),
             waiting: 0,
-            holding: false,
             spare: Vec::new(),
             rings: Rings::new(team)?,
+            throttle: Throttle::new(team)?,
             termination: TerminationDetector::new(team)?,
         })
     }
@@ -80,10 +80,7 @@ impl<T: Pod> Conveyor<T> {
         }
         self.backlogs[pe].push_back(block);
         self.waiting += 1;
-        if !self.holding && self.waiting > self.long_backlog() {
-            self.holding = true;
-            self.rings.hold_producers(true);
-        }
+        self.throttle.follow(self.waiting, self.long_backlog());
     }
 
     /// It grows with the team, as does the cost of telling every member.
@@ -99,17 +96,14 @@ impl<T: Pod> Conveyor<T> {
     }
 
     pub fn holds_producer(&self) -> bool {
-        self.waiting > 0 || self.rings.producers_are_held()
+        self.waiting > 0 || self.throttle.holds_producers()
     }
 
     /// Handles what has arrived and sends what now fits. Says whether there was any of either.
     pub fn serve(&mut self, handler: &mut Handler<T>) -> bool {
         transport::get().poll();
         let busy = self.send_backlogs() | self.handle_arrivals(handler) | self.handle_own(handler);
-        if self.holding && self.waiting <= self.long_backlog() / 2 {
-            self.holding = false;
-            self.rings.hold_producers(false);
-        }
+        self.throttle.follow(self.waiting, self.long_backlog());
         busy
     }
 

@@ -12,6 +12,14 @@
 mod conveyor;
 mod rings;
 mod termination;
+mod throttle;
+
+#[cfg(feature = "serde")]
+pub(crate) use {
+    rings::Totals,
+    termination::{Progress, TerminationDetector},
+    throttle::Throttle,
+};
 
 use crate::Element;
 use crate::Result;
@@ -89,19 +97,39 @@ impl<T: Pod> Mailbox<T> {
         produce: impl FnOnce(&mut Outbox<'_, T>) -> R,
         mut handle: impl FnMut(T, usize, &mut Outbox<'_, T>),
     ) -> R {
+        let call = Call::new(CallKind::Exchange, Origin::caller());
+        self.exchange_blocks(
+            call.with([self.name(), size_of::<T>()]),
+            |mut outbox| produce(&mut outbox),
+            move |items, sender, outbox| handle_block(&mut handle, items, sender, outbox),
+        )
+    }
+
+    /// The same on every member, and different for each of the team's mailboxes.
+    pub(crate) fn name(&self) -> usize {
+        self.conveyor.name()
+    }
+
+    /// An exchange whose handler takes a sender's items a block at a time.
+    #[inline]
+    pub(crate) fn exchange_blocks<R>(
+        &mut self,
+        call: Call,
+        produce: impl FnOnce(Outbox<'_, T>) -> R,
+        mut handle: impl FnMut(&[T], usize, Outbox<'_, T>),
+    ) -> R {
         let conveyor = &mut self.conveyor;
-        let call =
-            Call::new(CallKind::Exchange, Origin::caller()).with([conveyor.name(), size_of::<T>()]);
         let mut handler = move |items: &[T], sender, conveyor: &mut Conveyor<T>| {
+            let handler = None;
             // The producer could otherwise catch a panic that comes out of its own push.
             crate::job::NoUnwind("a mailbox's exchange")
-                .run(|| handle_block(&mut handle, items, sender, conveyor));
+                .run(|| handle(items, sender, Outbox { conveyor, handler }));
         };
         conveyor.team().clone().collective(call, |collective| {
             collective.sync();
             let has_others = conveyor.team().n_pes() > 1;
             let run = || {
-                let result = produce(&mut Outbox {
+                let result = produce(Outbox {
                     conveyor,
                     handler: Some(&mut handler),
                 });
@@ -126,12 +154,8 @@ fn handle_block<T: Pod>(
     handle: &mut impl FnMut(T, usize, &mut Outbox<'_, T>),
     items: &[T],
     sender: usize,
-    conveyor: &mut Conveyor<T>,
+    mut outbox: Outbox<'_, T>,
 ) {
-    let mut outbox = Outbox {
-        conveyor,
-        handler: None,
-    };
     for &item in items {
         handle(item, sender, &mut outbox);
     }
@@ -160,8 +184,45 @@ impl<T: Pod> Outbox<'_, T> {
     fn push_to_new_block(&mut self, pe: usize, item: T) {
         // It panics if there is no such member.
         self.conveyor.team().peer(pe);
-        let was_full = self.conveyor.start_block(pe, item);
-        if let Some(handler) = self.handler.as_deref_mut().filter(|_| was_full) {
+        if self.conveyor.start_block(pe, item) {
+            self.catch_up();
+        }
+    }
+
+    /// The block that is being filled for `pe`. Items may be added within its capacity.
+    #[cfg(feature = "serde")]
+    #[inline(always)]
+    pub(crate) fn block(&mut self, pe: usize) -> Option<&mut Vec<T>> {
+        self.conveyor.filling.get_mut(pe)
+    }
+
+    /// Pushes `items` to a member, with no handler's push between them.
+    #[cfg(feature = "serde")]
+    pub(crate) fn push_all(&mut self, pe: usize, mut items: &[T]) {
+        let mut has_sent = false;
+        loop {
+            let block = &mut self.conveyor.filling[pe];
+            let (fitting, rest) = items.split_at(items.len().min(block.capacity() - block.len()));
+            block.extend_from_slice(fitting);
+            let Some((&first, rest)) = rest.split_first() else {
+                break;
+            };
+            has_sent |= self.conveyor.start_block(pe, first);
+            items = rest;
+        }
+        if has_sent {
+            self.catch_up();
+        }
+    }
+
+    #[cfg(feature = "serde")]
+    pub(crate) fn team(&self) -> &Team {
+        self.conveyor.team()
+    }
+
+    /// Has the producer handle what has arrived, and wait while receivers are behind.
+    fn catch_up(&mut self) {
+        if let Some(handler) = self.handler.as_deref_mut() {
             let describe = || "other members to handle a mailbox's items".into();
             self.conveyor.serve(handler);
             while self.conveyor.holds_producer() {

@@ -22,13 +22,9 @@ const LARGEST_REMOTE_BLOCK: usize = 64_000;
 /// A put of up to this many bytes is copied at once, where a longer one waits for the network.
 const PIECE: usize = 8 << 10;
 
-/// How many members are holding back the producers. The doorbells follow, and then the members' words.
-const HOLDS: usize = 0;
-const DOORBELLS: usize = 1;
-
 /// Blocks since the mailbox was made.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Totals {
+pub(crate) struct Totals {
     pub sent: u64,
     pub handled: u64,
 }
@@ -43,6 +39,7 @@ struct Partner {
 pub(super) struct Rings<T> {
     /// By sender and slot.
     items: SymSlice<T>,
+    /// The doorbells, and then the words of each member.
     words: SymSlice<u64>,
     block_len: usize,
     partners: Box<[Partner]>,
@@ -65,7 +62,7 @@ impl<T: Pod> Rings<T> {
         let block_len = ((ALL_BLOCKS / n).clamp(SMALLEST_BLOCK, largest) / size_of::<T>()).max(1);
         Ok(Self {
             items: team.alloc_slice(n * SLOTS * block_len)?,
-            words: team.alloc_slice(DOORBELLS + n.div_ceil(64) + n * (1 + SLOTS))?,
+            words: team.alloc_slice(n.div_ceil(64) + n * (1 + SLOTS))?,
             block_len,
             partners: vec![Partner::default(); n].into(),
             totals: Totals::default(),
@@ -95,7 +92,7 @@ impl<T: Pod> Rings<T> {
 
     /// The word in which `pe` says how many blocks it has freed.
     fn freed_by(&self, pe: usize) -> usize {
-        DOORBELLS + self.doorbells() + pe * (1 + SLOTS)
+        self.doorbells() + pe * (1 + SLOTS)
     }
 
     /// The word for the length of a sender's block, and the place of its first item.
@@ -127,7 +124,7 @@ impl<T: Pod> Rings<T> {
         }
         self.tell_freed(pe);
         self.word(pe, length).store(block.len() as u64);
-        self.word(pe, DOORBELLS + me / 64).or(1 << (me % 64));
+        self.word(pe, me / 64).or(1 << (me % 64));
         transport::flush_to(self.team().peer(pe));
         self.partners[pe].totals.sent += 1;
         self.totals.sent += 1;
@@ -136,7 +133,7 @@ impl<T: Pod> Rings<T> {
 
     /// Silences a doorbell, and returns the members that rang it.
     pub fn answer(&self, doorbell: usize) -> impl Iterator<Item = usize> + use<T> {
-        let word = own_word(&self.words, DOORBELLS + doorbell);
+        let word = own_word(&self.words, doorbell);
         let mut bits = match word.load(Relaxed) {
             0 => 0,
             // Pairs with the `or` in `try_send`, so that the length set before it is seen.
@@ -178,17 +175,5 @@ impl<T: Pod> Rings<T> {
             self.word(sender, self.freed_by(self.team().my_pe()))
                 .store(freed);
         }
-    }
-
-    /// Tells every member's producer to wait, or takes that back.
-    pub fn hold_producers(&self, hold: bool) {
-        for pe in 0..self.partners.len() {
-            self.word(pe, HOLDS).add(if hold { 1 } else { u64::MAX });
-        }
-        transport::flush();
-    }
-
-    pub fn producers_are_held(&self) -> bool {
-        own_word(&self.words, HOLDS).load(Relaxed) != 0
     }
 }

@@ -22,13 +22,13 @@ const FROM_PARENT: usize = CHILDREN;
 const WAVE_BITS: u32 = 8;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Progress {
+pub(crate) enum Progress {
     Waiting,
     Moved,
     Ended,
 }
 
-pub(super) struct TerminationDetector {
+pub(crate) struct TerminationDetector {
     words: SymSlice<u64>,
     /// A word is never more than one wave behind, so the number may wrap.
     wave: u8,
@@ -47,6 +47,12 @@ impl TerminationDetector {
             added: false,
             handled: 0,
         })
+    }
+
+    /// The same on every member, and different for each detector that a PE holds.
+    #[cfg(feature = "serde")]
+    pub fn name(&self) -> usize {
+        self.words.object.offset().0
     }
 
     /// Takes the wave as far as it can go. Only an idle member may call it.

@@ -28,7 +28,7 @@ mod transpose;
 pub use algorithm::Scan;
 pub(crate) use buffers::Buffers;
 pub(crate) use parts::Parts;
-#[cfg(feature = "bridge")]
+#[cfg(any(feature = "bridge", feature = "serde"))]
 pub(crate) use spread::Spread;
 
 use super::round::{Collective, Flow, LINE};

@@ -15,7 +15,7 @@ pub(crate) struct Spread<'a> {
 }
 
 impl<'a> Spread<'a> {
-    pub(super) fn of<T>(parts: &'a Parts, stride: usize) -> Self {
+    pub fn of<T>(parts: &'a Parts, stride: usize) -> Self {
         Self {
             parts,
             size: size_of::<T>(),

@@ -67,9 +67,14 @@ fn start(to: Pe, envelope: Envelope, bytes: &mut Vec<u8>) -> Option<Arc<Sending>
         bytes.clear();
         return None;
     }
+    // A short message would otherwise keep a long buffer while it waits.
+    let is_short = bytes.len() < bytes.capacity() / 2;
     let sending = Arc::new(Sending {
         request: Request::default(),
-        bytes: std::mem::take(bytes),
+        bytes: match is_short {
+            true => bytes.drain(..).as_slice().into(),
+            false => std::mem::take(bytes),
+        },
         server: (envelope.channel == Channel::SERVER).then_some(to),
     });
     // SAFETY: the list keeps the request and the bytes until it has an outcome.
