@@ -41,7 +41,7 @@ install: c-build
 	ln -sf symheap "$$DEST/bin/oshrun"
 	ln -sf oshcc "$$DEST/bin/oshc++"
 	ln -sf oshcc "$$DEST/bin/oshcxx"
-	install -C -m 644 "$$STAGED"/include/*.h "$$DEST/include"
+	install -C -m 644 "$$STAGED"/include/*.h src/cuda/kernels/symheap.cuh "$$DEST/include"
 	install -C -m 644 "$$STAGED"/include/mpp/*.h "$$DEST/include/mpp"
 	install -C "$$STAGED/$(soname)" "$$DEST/lib"
 	ln -sf $(soname) "$$DEST/lib/libsymheap.so"

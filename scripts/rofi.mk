@@ -6,7 +6,7 @@ install: install-rofi
 
 install-rofi: export BUILT = $(built)
 install-rofi: c-build
-	$(CARGO) build --profile $(PROFILE) --target-dir "$${BUILT%/*}" -p symheap-rofi
+	$(CARGO) build --profile $(PROFILE) --target-dir "$${BUILT%/*}" -p symheap-capi -p symheap-rofi
 	install -d "$${DEST:?run make install}/include" "$$DEST/lib"
 	install -C -m 644 rofi/include/rofi.h "$$DEST/include"
 	install -C "$$BUILT/librofi.so" "$$DEST/lib/librofi.so.0"

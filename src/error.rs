@@ -34,11 +34,13 @@ pub enum ErrorKind {
     System,
     /// A member brought an error to [`Team::agree`](crate::Team::agree).
     Failed,
+    /// The CUDA driver or a GPU is missing, or refused a request.
+    Device,
 }
 
 impl ErrorKind {
     /// In the order of their numbers, by which PEs tell each other a kind.
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Config,
         Self::Launch,
         Self::Fabric,
@@ -48,6 +50,7 @@ impl ErrorKind {
         Self::Truncated,
         Self::System,
         Self::Failed,
+        Self::Device,
     ];
 }
 

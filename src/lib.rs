@@ -43,6 +43,7 @@
 //! | `ndarray` | the `array` module: distributed arrays with ghost cells and checkpoints |
 //! | `serde` | the `value` module: Rust values of any length, remote calls and a distributed map |
 //! | `rayon` | `World::thread_pool` and `SymSlice::par_exclusive_phase` |
+//! | `cuda` | the `cuda` module: symmetric memory on GPUs |
 //! | `mpi` | the `mpi` module, for programs that also use rsmpi; it needs an MPI library |
 //!
 //! Each crate whose types appear here is re-exported, in the version that fits.
@@ -57,6 +58,8 @@ mod boot;
 #[doc(hidden)]
 pub mod bridge;
 mod config;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod element;
 mod error;
 mod halo;
@@ -100,6 +103,8 @@ pub use sym::{
 };
 pub use team::{Arrival, HeapStats, Team};
 pub use {bytemuck, num_complex};
+#[cfg(feature = "cuda")]
+pub use {cudarc, half};
 
 /// What most programs need: `use symheap::prelude::*`.
 pub mod prelude {

@@ -15,6 +15,8 @@
 //!
 //! The traits here are sealed. They serve as bounds, and their hidden items may change in any release.
 
+#[cfg(feature = "cuda")]
+pub(crate) mod half;
 mod kernel;
 mod located;
 

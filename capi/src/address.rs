@@ -16,8 +16,8 @@ use symheap::bridge::{Peer, Place, Segment, Stream};
 use crate::contexts::Ctx;
 use crate::error::{Routine, fail};
 use crate::state::library::{self, Library};
-use crate::state::objects;
 use crate::state::team_handle::TeamHandle;
+use crate::state::{device, objects};
 
 /// Written only by initialisation and finalisation, which the program orders with its other calls.
 #[repr(C, align(64))]
@@ -93,6 +93,10 @@ impl Span {
         }
     }
 
+    pub fn len(self) -> usize {
+        self.len
+    }
+
     /// The offset in the mapping, if the inlined path can tell.
     #[inline(always)]
     pub fn quick_offset(self) -> Option<usize> {
@@ -133,6 +137,7 @@ impl Span {
                     "address {address:#x} is in the program's read-only data"
                 );
             }
+            device::refuse(routine, address as *const u8);
             let (heap, globals) = (&library.core.heap.addresses, list(&library.core.globals));
             fail!(
                 routine,
@@ -198,6 +203,7 @@ impl Span {
             };
             fail!(routine, "`{name}` is a null pointer");
         }
+        device::refuse(routine, address as *const u8);
         if address.saturating_add(len) > isize::MAX as usize {
             fail!(
                 routine,
@@ -322,6 +328,14 @@ pub fn pe_accessible(routine: Routine, pe: c_int) -> c_int {
 pub fn accessible(routine: Routine, address: *const u8, pe: c_int) -> c_int {
     let (library, address) = (library::get(routine), address.addr());
     let peer = library.core.peers.get(pe as usize);
+    let on_gpu = |peer| {
+        device::find(routine, address as *const u8, 1, |object, _| {
+            object.on(peer, 0)
+        })
+    };
+    if let Some(found) = peer.and_then(on_gpu) {
+        return found.is_some().into();
+    }
     let exists = peer.is_some_and(|peer| exists_on(library, address, peer));
     (exists && is_executable_or_heap(routine, address)).into()
 }
@@ -339,6 +353,12 @@ pub unsafe fn team_ptr(routine: Routine, team: TeamHandle, dest: *const u8, pe: 
     // SAFETY: the crate's conditions.
     let team = unsafe { team.get(routine) };
     let peer = team.peers.get(pe as usize);
+    if let Some(found) = peer
+        .filter(|_| device::is_open())
+        .and_then(|peer| device::find(routine, dest, 1, |object, at| object.on(peer, at)?.as_ptr()))
+    {
+        return found.unwrap_or(ptr::null_mut());
+    }
     let Some(peer) = peer.filter(|peer| exists_on(library, dest.addr(), peer)) else {
         return ptr::null_mut();
     };

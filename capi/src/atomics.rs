@@ -6,7 +6,8 @@ use symheap::bridge::{Op, Place, Scalar};
 
 use crate::address::{Span, place, quick_place, source_place};
 use crate::contexts::Ctx;
-use crate::error::{Routine, check_local};
+use crate::error::Routine;
+use crate::state::device::check_local;
 
 /// Runs `operation` on the word at `dest` on `pe`.
 #[inline(always)]

@@ -13,12 +13,14 @@ use bytemuck::Pod;
 use symheap::bridge::Scan;
 
 use crate::address::{Buffer, Span, size_of_many};
+use crate::blocks::Blocks;
+use crate::device::collectives::{self as device, check_aligned, on_gpu, on_host};
 use crate::error::{Routine, fail};
 use crate::native::{Operator, Sum};
+use crate::state::device::{is_on_gpu, is_open};
 use crate::state::library;
 use crate::state::team::Team;
 use crate::state::team_handle::TeamHandle;
-use crate::strided::Blocks;
 
 /// What a broadcast does to the root's own destination.
 #[derive(Clone, Copy, PartialEq)]
@@ -94,6 +96,12 @@ pub unsafe fn input<'a>(
     if len == 0 {
         return Cow::Borrowed(&[]);
     }
+    if is_open()
+        // SAFETY: the crate's conditions.
+        && let Some(bytes) = unsafe { device::fetched(routine, source, len) }
+    {
+        return Cow::Owned(bytes);
+    }
     let offset = Span::bytes(source, len).buffer_offset(routine, Buffer::Source);
     let start = offset.map_or(source, |offset| in_mapping(routine, offset));
     // SAFETY: as in `output`.
@@ -110,31 +118,6 @@ pub unsafe fn input<'a>(
 #[inline]
 fn in_mapping(routine: Routine, offset: usize) -> *mut u8 {
     ptr::with_exposed_provenance_mut(library::get(routine).core.heap.addresses.start + offset)
-}
-
-/// `count` elements for each member.
-pub fn for_all(routine: Routine, team: &Team, count: usize) -> usize {
-    let n = team.peers.len();
-    count.checked_mul(n).unwrap_or_else(|| {
-        fail!(
-            routine,
-            "{count} elements for each of {n} PEs are more than memory can hold"
-        )
-    })
-}
-
-#[inline]
-pub fn check_root(routine: Routine, team: &Team, root: c_int) -> usize {
-    let (root, n) = (root as usize, team.peers.len());
-    if root >= n {
-        fail!(
-            routine,
-            "root {} is out of range: the team has PEs 0 to {}",
-            root as c_int,
-            n - 1
-        );
-    }
-    root
 }
 
 #[inline]
@@ -171,24 +154,32 @@ unsafe fn broadcast_bytes(
     root: c_int,
     at_root: AtRoot,
 ) {
-    let root = check_root(routine, team, root);
+    let root = team.check_root(routine, root);
     // SAFETY: the crate's conditions; `input` copies what overlaps.
     unsafe {
-        if root != team.core.my_pe() {
-            return team
-                .core
-                .receive_broadcast(routine, output(routine, dest, len), root);
+        let is_root = root == team.core.my_pe();
+        if at_root == AtRoot::Write
+            && let Some(call) = on_gpu(
+                routine,
+                team,
+                None,
+                (dest, len),
+                if is_root { source } else { dest },
+                0,
+            )
+        {
+            return call.broadcast(root);
         }
-        let written = if at_root == AtRoot::Write && source != dest {
-            len
-        } else {
-            0
-        };
-        team.core.send_broadcast(
-            routine,
-            &input(routine, source, len, dest, written),
-            output(routine, dest, written),
-        );
+        let is_written = !is_root || (at_root == AtRoot::Write && source != dest);
+        let written = if is_written { len } else { 0 };
+        on_host(routine, dest, written, |dest| match is_root {
+            true => team.core.send_broadcast(
+                routine,
+                &input(routine, source, len, dest, written),
+                output(routine, dest, written),
+            ),
+            false => (team.core).receive_broadcast(routine, output(routine, dest, len), root),
+        });
     }
 }
 
@@ -220,13 +211,18 @@ unsafe fn fcollect_bytes(
     source: *const u8,
     len: usize,
 ) {
-    let total = for_all(routine, team, len);
+    let total = team.for_all(routine, len);
     // SAFETY: the crate's conditions; `input` copies what overlaps.
     unsafe {
-        let is_in_place = source == dest.wrapping_add(team.core.my_pe() * len);
-        let source = (!is_in_place).then(|| input(routine, source, len, dest, total));
-        team.core
-            .allgather(routine, source.as_deref(), output(routine, dest, total))
+        let own = team.core.my_pe() * len;
+        if let Some(call) = on_gpu(routine, team, None, (dest, total), source, own) {
+            return call.allgather();
+        }
+        on_host(routine, dest, total, |dest| {
+            let is_apart = source != dest.wrapping_add(own);
+            let source = is_apart.then(|| input(routine, source, len, dest, total));
+            (team.core).allgather(routine, source.as_deref(), output(routine, dest, total));
+        });
     }
 }
 
@@ -264,12 +260,10 @@ unsafe fn collect_bytes(
         .fold(0, |total: usize, &len| total.saturating_add(len));
     // SAFETY: the crate's conditions; `input` copies what overlaps.
     unsafe {
-        team.core.allgather_varying(
-            routine,
-            &input(routine, source, len, dest, total),
-            output(routine, dest, total),
-            &lens,
-        )
+        on_host(routine, dest, total, |dest| {
+            let source = input(routine, source, len, dest, total);
+            (team.core).allgather_varying(routine, &source, output(routine, dest, total), &lens);
+        });
     }
 }
 
@@ -301,10 +295,17 @@ unsafe fn alltoall_bytes(
     source: *const u8,
     len: usize,
 ) {
-    let total = for_all(routine, team, len);
+    let total = team.for_all(routine, len);
     // SAFETY: the crate's conditions.
-    let (source, dest) = unsafe { source_and_dest(routine, dest, source, total) };
-    team.core.alltoall(routine, source.as_deref(), dest);
+    unsafe {
+        if let Some(call) = on_gpu(routine, team, None, (dest, total), source, 0) {
+            return call.alltoall();
+        }
+        on_host(routine, dest, total, |dest| {
+            let (source, dest) = source_and_dest(routine, dest, source, total);
+            team.core.alltoall(routine, source.as_deref(), dest);
+        });
+    }
 }
 
 /// The elements between strided ones may be in use, so no slice may cover them: the data is packed.
@@ -328,11 +329,22 @@ pub unsafe fn alltoalls_on<T: Pod>(
             "the strides dst {dst} and sst {sst} must be at least 1"
         );
     }
-    let count = for_all(routine, team, nelems);
+    let count = team.for_all(routine, nelems);
     let (to, from) = (
         Blocks::new(routine, dest, dst, 1, count),
         Blocks::new(routine, source, sst, 1, count),
     );
+    if is_on_gpu(routine, dest) || is_on_gpu(routine, source) {
+        let mut packed = vec![0u8; size_of_many::<T>(routine, count)];
+        let dense =
+            |packed: &mut [u8]| Blocks::new(routine, packed.as_mut_ptr().cast::<T>(), 1, 1, count);
+        // SAFETY: the crate's conditions.
+        return unsafe {
+            device::copy(routine, dense(&mut packed), from);
+            team.core.alltoall(routine, None, &mut packed);
+            device::copy(routine, to, dense(&mut packed));
+        };
+    }
     to.span().0.buffer_offset(routine, Buffer::Dest);
     from.span().0.buffer_offset(routine, Buffer::Source);
     // SAFETY: the element has been checked.
@@ -372,9 +384,18 @@ pub unsafe fn reduce_on<T: Pod, O: Operator<T>>(
     source: *const T,
     count: usize,
 ) {
+    let (len, source) = (size_of_many::<T>(routine, count), source.cast());
     // SAFETY: the crate's conditions.
-    let (source, dest) = unsafe { source_and_dest(routine, dest, source, count) };
-    team.core.reduce(routine, source.as_deref(), dest, O::get());
+    unsafe {
+        if let Some(call) = on_gpu(routine, team, None, (dest.cast(), len), source, 0) {
+            check_aligned(routine, dest);
+            return call.reduce(O::get());
+        }
+        on_host(routine, dest.cast(), len, |dest| {
+            let (source, dest) = source_and_dest(routine, dest, source, len);
+            team.core.reduce(routine, source.as_deref(), dest, O::get());
+        });
+    }
 }
 
 #[inline(never)]
@@ -389,7 +410,12 @@ unsafe fn scan_on<T: Pod>(
     Sum: Operator<T>,
 {
     let sum = <Sum as Operator<T>>::get();
+    let (len, source) = (size_of_many::<T>(routine, count), source.cast());
     // SAFETY: the crate's conditions.
-    let (source, dest) = unsafe { source_and_dest(routine, dest, source, count) };
-    team.core.scan(routine, source.as_deref(), dest, sum, scan);
+    unsafe {
+        on_host(routine, dest.cast(), len, |dest| {
+            let (source, dest) = source_and_dest(routine, dest, source, len);
+            team.core.scan(routine, source.as_deref(), dest, sum, scan);
+        });
+    }
 }

@@ -1,4 +1,4 @@
-//! How a routine refuses a call, and the checks of pointers that all routines share.
+//! How a routine refuses a call, and gives a result.
 
 /// The name of the C routine that is running, for messages. It is thin, to fit one register.
 pub type Routine = &'static &'static str;
@@ -18,16 +18,4 @@ pub unsafe fn give<T>(routine: Routine, name: &str, to: *mut T, value: T) {
     }
     // SAFETY: the crate's conditions.
     unsafe { to.write(value) }
-}
-
-/// Ends the job if a local buffer is null, which is all that can be known about it.
-#[inline(always)]
-pub fn check_local<T>(routine: Routine, name: &'static str, buffer: *const T) {
-    #[cold]
-    fn is_null(routine: Routine, name: &str) -> ! {
-        fail!(routine, "`{name}` is a null pointer")
-    }
-    if buffer.is_null() {
-        is_null(routine, name);
-    }
 }

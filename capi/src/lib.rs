@@ -13,8 +13,10 @@
 mod active_sets;
 mod address;
 mod atomics;
+mod blocks;
 mod collectives;
 mod contexts;
+mod device;
 mod error;
 mod exit;
 mod memory;
@@ -39,11 +41,13 @@ mod exports {
 
     use crate::active_sets::ActiveSet;
     use crate::contexts::{Ctx, SessionConfig};
+    use crate::device::CudaStream;
     use crate::native::*;
     use crate::requests::Request;
     use crate::state::team::TeamConfig;
     use crate::state::team_handle::TeamHandle;
     use crate::*;
+    use symheap::bridge::device::Bases;
 
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));
 }

@@ -6,22 +6,17 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use symheap::ErrorKind;
-use symheap::bridge::{self, Object};
+use symheap::bridge::Object;
 
+use crate::device;
 use crate::error::Routine;
+use crate::state::device::is_open;
 use crate::state::library;
 use crate::state::objects::{self, hold, take};
 use crate::state::team::Team;
 use crate::state::team_handle::TeamHandle;
 
 const MALLOC_ALIGN: usize = 16;
-
-/// One PE speaks for the team, since all of them get the same error.
-fn report(routine: Routine, team: &Team, message: impl std::fmt::Display) {
-    if team.core.my_pe() == 0 {
-        bridge::report(format_args!("{routine}: {message}"));
-    }
-}
 
 /// A request for memory, in which the members may turn out to differ.
 struct Request<'a> {
@@ -44,9 +39,8 @@ impl<'a> Request<'a> {
         static WARNED: AtomicBool = AtomicBool::new(false);
         self.unequal.set(true);
         if !WARNED.swap(true, Relaxed) {
-            report(
+            self.team.report(
                 self.routine,
-                self.team,
                 format_args!("warning: {disagreement}; here and from now on, all get the largest"),
             );
         }
@@ -89,7 +83,7 @@ fn allocate(
             ptr::null_mut()
         }
         Err(error) => {
-            report(routine, team, error);
+            team.report(routine, error);
             ptr::null_mut()
         }
     }
@@ -136,9 +130,10 @@ pub unsafe fn align_on(
 pub unsafe fn free_on(routine: Routine, team: TeamHandle, ptr: *mut u8) {
     if !ptr.is_null() && !library::is_finalized() {
         // SAFETY: the crate's conditions.
-        take(routine, unsafe { team.get(routine) }, ptr)
-            .object
-            .free(routine);
+        let team = unsafe { team.get(routine) };
+        if !(is_open() && device::memory::free(routine, team, ptr)) {
+            take(routine, team, ptr).object.free(routine);
+        }
     }
 }
 
@@ -177,7 +172,7 @@ pub fn realloc(routine: Routine, ptr: *mut u8, size: usize) -> *mut u8 {
     let request = Request::new(routine, world);
     let if_unequal = |disagreement: &str| request.note_unequal(disagreement);
     if let Err(error) = held.object.resize(routine, held.size, size, &if_unequal) {
-        report(routine, world, error);
+        world.report(routine, error);
         hold(held.object, held.size);
         return ptr::null_mut();
     }

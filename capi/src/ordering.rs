@@ -6,7 +6,8 @@ use symheap::bridge::{self, Peer, Stream};
 
 use crate::address::Span;
 use crate::contexts::Ctx;
-use crate::error::{Routine, check_local};
+use crate::error::Routine;
+use crate::state::device::check_local;
 use crate::state::{library, objects};
 
 #[inline]

@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use symheap::bridge;
 
 use crate::address::size_of_many;
-use crate::collectives::{check_root, for_all, input, output, source_and_dest};
+use crate::collectives::{input, output, source_and_dest};
 use crate::error::{Routine, fail};
 use crate::native::Operator;
 use crate::state::slots::lock;
@@ -114,7 +114,7 @@ pub unsafe fn broadcast<T>(
     // SAFETY: the crate's conditions, which last until the request has ended.
     unsafe {
         let team = team.get(routine);
-        let root = check_root(routine, team, root);
+        let root = team.check_root(routine, root);
         let is_apart = root == team.core.my_pe() && source != dest;
         let source = is_apart.then(|| input(routine, source, len, dest, len));
         let dest = output(routine, dest, len);
@@ -135,7 +135,7 @@ pub unsafe fn alltoall<T>(
     // SAFETY: the crate's conditions, which last until the request has ended.
     unsafe {
         let team = team.get(routine);
-        let (source, dest) = source_and_dest(routine, dest, source, for_all(routine, team, nelems));
+        let (source, dest) = source_and_dest(routine, dest, source, team.for_all(routine, nelems));
         start(routine, request, || {
             team.core.start_alltoall(routine, source, dest)
         })

@@ -3,14 +3,14 @@
 use std::ffi::c_int;
 
 use bytemuck::Pod;
-use symheap::bridge::{Op, Place};
+use symheap::bridge::Op;
 
 use crate::address::{Span, place, quick_place, size_of_many, source_place};
+use crate::blocks::Blocks;
 use crate::contexts::Ctx;
-use crate::error::{Routine, check_local, fail};
-
-const SIGNAL_SET: c_int = 0;
-const SIGNAL_ADD: c_int = 1;
+use crate::device::rma::{self as device, signal_op};
+use crate::error::Routine;
+use crate::state::device::{is_open, is_suspect};
 
 #[inline]
 pub unsafe fn p<T: Pod>(routine: Routine, ctx: Ctx, dest: *mut T, value: T, pe: c_int) {
@@ -82,7 +82,9 @@ unsafe fn put_bytes<const BLOCKING: bool>(
             ctx.route(routine, pe);
             return;
         }
-        check_local(routine, "source", source);
+        if is_suspect(source) && on_device(dest, source, len, pe, ctx, routine, true) {
+            return;
+        }
         let span = Span::bytes(dest, len);
         let place = quick_place(ctx, span, pe).unwrap_or_else(|| place(routine, ctx, span, pe));
         // One word goes as one store, since programs wait on such words.
@@ -114,7 +116,9 @@ unsafe fn get_bytes<const BLOCKING: bool>(
             ctx.route(routine, pe);
             return;
         }
-        check_local(routine, "dest", dest);
+        if is_suspect(dest) && on_device(dest, source, len, pe, ctx, routine, false) {
+            return;
+        }
         let span = Span::bytes(source, len);
         match quick_place(ctx, span, pe).or_else(|| source_place(routine, ctx, span, pe)) {
             Some(place) if BLOCKING => place.get(dest, len),
@@ -122,6 +126,23 @@ unsafe fn get_bytes<const BLOCKING: bool>(
             None => dest.copy_from(source, len),
         }
     }
+}
+
+/// Does a transfer if it has device memory, and says whether it has.
+#[cold]
+#[inline(never)]
+unsafe fn on_device(
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    pe: c_int,
+    ctx: Ctx,
+    routine: Routine,
+    is_put: bool,
+) -> bool {
+    let ends = [Blocks::one(dest, len), Blocks::one(source, len)];
+    // SAFETY: the crate's conditions.
+    unsafe { device::transfer(routine, ctx, None, is_put, ends, pe) }
 }
 
 macro_rules! signalling {
@@ -134,7 +155,12 @@ macro_rules! signalling {
         ) {
             // SAFETY: the crate's conditions. An atomic operation follows the thread's earlier puts.
             unsafe {
-                let (word, op) = signal_word(routine, ctx, sig_addr, sig_op, pe);
+                let op = signal_op(routine, sig_op);
+                if is_open() && device::word(routine, ctx, sig_addr, pe).is_some() {
+                    put(routine, ctx, dest, source, nelems, pe);
+                    return update_signal(routine, ctx, sig_addr, signal, pe, op);
+                }
+                let word = place(routine, ctx, Span::word(sig_addr), pe);
                 $put(routine, ctx, dest, source, nelems, pe);
                 word.apply(op, signal);
                 word.flush();
@@ -148,22 +174,34 @@ signalling! {
     put_signal_nbi => put_nbi;
 }
 
-#[inline]
-unsafe fn signal_word(
+#[inline(always)]
+unsafe fn update_signal(
     routine: Routine,
     ctx: Ctx,
     sig_addr: *mut u64,
-    sig_op: c_int,
+    signal: u64,
     pe: c_int,
-) -> (Place, Op) {
-    let op = match sig_op {
-        SIGNAL_SET => Op::Write,
-        SIGNAL_ADD => Op::Sum,
-        _ => fail!(
-            routine,
-            "sig_op {sig_op} is neither SHMEM_SIGNAL_SET nor SHMEM_SIGNAL_ADD"
-        ),
-    };
+    op: Op,
+) {
+    let span = Span::word(sig_addr);
+    // SAFETY: the crate's conditions; the place is an aligned word.
+    unsafe {
+        match quick_place(ctx, span, pe) {
+            Some(word) => word.apply(op, signal),
+            None if is_open() && device::signal(routine, ctx, None, sig_addr, op, signal, pe) => {}
+            None => place(routine, ctx, span, pe).apply(op, signal),
+        }
+    }
+}
+
+#[inline]
+pub unsafe fn signal_set(routine: Routine, ctx: Ctx, sig_addr: *mut u64, signal: u64, pe: c_int) {
     // SAFETY: the crate's conditions.
-    (unsafe { place(routine, ctx, Span::word(sig_addr), pe) }, op)
+    unsafe { update_signal(routine, ctx, sig_addr, signal, pe, Op::Write) }
+}
+
+#[inline]
+pub unsafe fn signal_add(routine: Routine, ctx: Ctx, sig_addr: *mut u64, signal: u64, pe: c_int) {
+    // SAFETY: the crate's conditions.
+    unsafe { update_signal(routine, ctx, sig_addr, signal, pe, Op::Sum) }
 }

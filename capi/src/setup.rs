@@ -9,7 +9,8 @@ use std::sync::Mutex;
 
 use symheap::bridge;
 
-use crate::error::{Routine, check_local, fail, give};
+use crate::error::{Routine, fail, give};
+use crate::state::device::check_local;
 use crate::state::library::{self, LIBRARY, Library, has_exited, is_forked, refuse, started};
 use crate::state::slots::lock;
 use crate::state::team::{Team, TeamConfig};

@@ -4,68 +4,12 @@
 
 use std::ffi::c_int;
 
-use crate::address::{Span, place, size_of_many, source_place};
+use crate::address::{place, source_place};
+use crate::blocks::Blocks;
 use crate::contexts::Ctx;
-use crate::error::{Routine, check_local, fail};
-
-/// Equal blocks at a fixed distance, which may be zero or negative. All in bytes.
-#[derive(Clone, Copy)]
-pub struct Blocks {
-    pub first: *mut u8,
-    pub stride: isize,
-    pub len: usize,
-    pub count: usize,
-}
-
-impl Blocks {
-    /// `stride` and `len` count elements.
-    pub fn new<T>(
-        routine: Routine,
-        first: *const T,
-        stride: isize,
-        len: usize,
-        count: usize,
-    ) -> Self {
-        let bytes = size_of_many::<T>(routine, len);
-        let step = stride.checked_mul(size_of::<T>() as isize).filter(|step| {
-            let reach = step.unsigned_abs().checked_mul(count.saturating_sub(1));
-            reach
-                .and_then(|reach| reach.checked_add(bytes))
-                .is_some_and(|all| all <= isize::MAX as usize)
-        });
-        let Some(step) = step else {
-            fail!(
-                routine,
-                "{count} blocks of {len} elements at a stride of {stride} are more than memory can hold"
-            );
-        };
-        Self {
-            first: first.cast_mut().cast(),
-            stride: step,
-            len: bytes,
-            count,
-        }
-    }
-
-    pub fn is_empty(self) -> bool {
-        self.len == 0 || self.count == 0
-    }
-
-    pub fn block(self, index: usize) -> *mut u8 {
-        self.first.wrapping_offset(self.stride * index as isize)
-    }
-
-    /// All from the lowest block to the highest, and where in that the first block starts.
-    /// There must be a block.
-    pub fn span(self) -> (Span, usize) {
-        let reach = self.stride.unsigned_abs() * (self.count - 1);
-        let lead = if self.stride < 0 { reach } else { 0 };
-        (
-            Span::bytes(self.first.wrapping_sub(lead), reach + self.len),
-            lead,
-        )
-    }
-}
+use crate::device::rma::transfer;
+use crate::error::Routine;
+use crate::state::device::is_suspect;
 
 #[inline]
 pub unsafe fn iput<T>(
@@ -141,7 +85,9 @@ unsafe fn put_blocks(routine: Routine, ctx: Ctx, to: Blocks, from: Blocks, pe: c
             ctx.route(routine, pe);
             return;
         }
-        check_local(routine, "source", from.first);
+        if is_suspect(from.first) && transfer(routine, ctx, None, true, [to, from], pe) {
+            return;
+        }
         let (span, lead) = to.span();
         let first = place(routine, ctx, span, pe).advanced(lead as isize);
         first.put_blocks(to.stride, from.first, from.stride, to.len, to.count);
@@ -156,7 +102,9 @@ unsafe fn get_blocks(routine: Routine, ctx: Ctx, to: Blocks, from: Blocks, pe: c
             ctx.route(routine, pe);
             return;
         }
-        check_local(routine, "dest", to.first);
+        if is_suspect(to.first) && transfer(routine, ctx, None, false, [to, from], pe) {
+            return;
+        }
         let (span, lead) = from.span();
         match source_place(routine, ctx, span, pe) {
             Some(place) => place.advanced(lead as isize).get_blocks(

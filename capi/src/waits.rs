@@ -9,7 +9,9 @@ use std::sync::atomic::fence;
 use symheap::bridge::{self, Op, Scalar};
 
 use crate::address::{Span, size_of_many};
-use crate::error::{Routine, check_local, fail};
+use crate::device::rma::{comparison, own_word};
+use crate::error::{Routine, fail};
+use crate::state::device::check_local;
 use crate::state::library;
 
 /// By the value of `SHMEM_CMP_*`, from 1: its sign, and whether less, equal and greater satisfy it.
@@ -284,10 +286,18 @@ pub unsafe fn test<T: Integer>(routine: Routine, ivar: *mut T, cmp: c_int, value
 }
 
 pub unsafe fn signal_wait_until(routine: Routine, signal: *mut u64, cmp: c_int, value: u64) -> u64 {
+    if let Some(word) = own_word(routine, signal) {
+        // SAFETY: the crate's conditions.
+        return unsafe { bridge::device::wait(routine, word, comparison(routine, cmp), value) };
+    }
     on_variable!(set = (routine, signal, cmp, value) => set.wait(|| set.satisfied(0)))
 }
 
 pub unsafe fn signal_fetch(routine: Routine, signal: *const u64) -> u64 {
+    if let Some(word) = own_word(routine, signal) {
+        // SAFETY: the crate's conditions.
+        return unsafe { bridge::device::wait(routine, word, symheap::Cmp::Ge, 0) };
+    }
     Span::word(signal).offset(routine);
     bridge::poll();
     // SAFETY: the address has been checked.

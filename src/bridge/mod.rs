@@ -10,6 +10,8 @@
 )]
 
 mod collective;
+#[cfg(feature = "cuda")]
+pub mod device;
 mod place;
 mod report;
 mod request;

@@ -99,9 +99,9 @@ impl Stream {
 /// An offset on a PE, and the stream to reach it by.
 #[derive(Clone, Copy)]
 pub struct Place {
-    peer: &'static transport::Peer,
-    ctx: Ctx,
-    at: Offset,
+    pub(super) peer: &'static transport::Peer,
+    pub(super) ctx: Ctx,
+    pub(super) at: Offset,
 }
 
 /// Defines methods that are one call into the transport.

@@ -20,6 +20,21 @@ pub(crate) enum RmaPath {
     Cpu,
 }
 
+/// The way that device memory crosses the network.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum DevicePath {
+    /// Direct where that is possible.
+    Auto,
+    /// Through buffers in host memory.
+    Staged,
+    /// The NIC reads and writes it.
+    Direct,
+}
+
+impl DevicePath {
+    const NAMES: [&str; 3] = ["auto", "staged", "direct"];
+}
+
 /// What the user asked for. An unset or empty variable means the default.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
@@ -49,6 +64,11 @@ pub(crate) struct Settings {
     pub rma_path: Option<RmaPath>,
     /// Provider restrictions to assume even where the provider has none.
     pub fabric_modes: Vec<String>,
+    /// The GPUs that the PEs of a machine take in turn.
+    pub gpus: Vec<usize>,
+    pub device_path: DevicePath,
+    /// The bytes that a staged transfer moves at a time.
+    pub device_block: usize,
 }
 
 impl Settings {
@@ -86,6 +106,17 @@ impl Settings {
                 })?
                 .and_then(|word| [None, Some(RmaPath::Nic), Some(RmaPath::Cpu)][word]),
             fabric_modes: list("SYMHEAP_FABRIC_MODES")?,
+            gpus: vars
+                .get("SYMHEAP_GPUS", parse::numbers)?
+                .unwrap_or_default(),
+            device_path: [DevicePath::Auto, DevicePath::Staged, DevicePath::Direct][vars
+                .get("SYMHEAP_DEVICE_PATH", |text| {
+                    parse::choice(text, DevicePath::NAMES)
+                })?
+                .unwrap_or(0)],
+            device_block: vars
+                .get("SYMHEAP_DEVICE_BLOCK", parse::block_size)?
+                .unwrap_or(1 << 20),
         })
     }
 
@@ -98,6 +129,7 @@ impl Settings {
         let seconds = |time: Duration| format!("{} s", time.as_secs_f64());
         let heap_size = self.heap_size.map(|size| Bytes(size).to_string());
         let pes_per_host = self.pes_per_host.map(|pes| pes.to_string());
+        let gpus: Vec<_> = self.gpus.iter().map(usize::to_string).collect();
         let rma_path = match self.rma_path {
             None => "auto",
             Some(RmaPath::Nic) => "nic",
@@ -123,6 +155,12 @@ impl Settings {
             ),
             ("SYMHEAP_RMA", rma_path.into()),
             ("SYMHEAP_FABRIC_MODES", list(&self.fabric_modes, "none")),
+            ("SYMHEAP_GPUS", list(&gpus, "automatic")),
+            (
+                "SYMHEAP_DEVICE_PATH",
+                DevicePath::NAMES[self.device_path as usize].into(),
+            ),
+            ("SYMHEAP_DEVICE_BLOCK", Bytes(self.device_block).to_string()),
         ]
     }
 }
@@ -183,7 +221,7 @@ mod tests {
 
     #[test]
     fn a_bad_value_is_an_error_that_names_the_variable_and_the_value() {
-        let cases: [(&str, &[&str]); 13] = [
+        let cases: [(&str, &[&str]); 16] = [
             (
                 "SHMEM_SYMMETRIC_SIZE",
                 &["lots", "-1", "900T", "1P", "1,5g", "inf", "1e999"],
@@ -200,6 +238,9 @@ mod tests {
             ("SYMHEAP_ATOMICS", &["gpu"]),
             ("SYMHEAP_ENDPOINT", &["dgram"]),
             ("SYMHEAP_RMA", &["both"]),
+            ("SYMHEAP_GPUS", &["0,", "-1", "first"]),
+            ("SYMHEAP_DEVICE_PATH", &["fast"]),
+            ("SYMHEAP_DEVICE_BLOCK", &["0", "4095", "5M", "big"]),
         ];
         for (name, values) in cases {
             for value in values {
@@ -228,6 +269,9 @@ mod tests {
             ("SYMHEAP_ENDPOINT", "msg", "msg"),
             ("SYMHEAP_RMA", "cpu", "cpu"),
             ("SYMHEAP_FABRIC_MODES", "x,y", "x,y"),
+            ("SYMHEAP_GPUS", "1, 0", "1,0"),
+            ("SYMHEAP_DEVICE_PATH", "staged", "staged"),
+            ("SYMHEAP_DEVICE_BLOCK", "64k", "64.0 KiB"),
         ];
         let read = settings(&cases.map(|(name, text, _)| (name, text))).unwrap();
         assert_eq!(

@@ -31,6 +31,22 @@ pub(super) fn heap_size(text: &str) -> Parsed<usize> {
     Ok(bytes as usize)
 }
 
+/// Eight such blocks come from the pool of the library's own memory.
+pub(super) fn block_size(text: &str) -> Parsed<usize> {
+    let size = heap_size(text)
+        .ok()
+        .filter(|size| (4 << 10..=4 << 20).contains(size));
+    size.ok_or_else(|| "a size from 4K to 4M".into())
+}
+
+pub(super) fn numbers(text: &str) -> Parsed<Vec<usize>> {
+    let numbers: Option<_> = text
+        .split(',')
+        .map(|each| each.trim().parse().ok())
+        .collect();
+    numbers.ok_or_else(|| "whole numbers separated by commas".into())
+}
+
 pub(super) fn count(text: &str) -> Parsed<usize> {
     let count = text.parse().ok().filter(|&count| count > 0);
     count.ok_or_else(|| "a whole number of at least 1".into())

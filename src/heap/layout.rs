@@ -18,6 +18,10 @@ pub(crate) const HUGE_PAGE: usize = 2 << 20;
 /// The bytes at the end of the allocation table that stand for device memory.
 pub(crate) const DEVICE_TABLE: usize = if cfg!(feature = "cuda") { 10 << 20 } else { 0 };
 
+/// Where the device segment starts, in the space of offsets that it shares with the host's.
+#[cfg(feature = "cuda")]
+pub(crate) const DEVICE_SPACE: Offset = Offset(1 << 47);
+
 /// A position in a mapping. It names the same place on every PE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Offset(pub usize);

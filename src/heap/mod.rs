@@ -13,6 +13,8 @@ mod region;
 pub(crate) mod table;
 
 pub(crate) use file::MemoryFile;
+#[cfg(feature = "cuda")]
+pub(crate) use layout::DEVICE_SPACE;
 pub(crate) use layout::{DEVICE_TABLE, GRANULE, HUGE_PAGE, Layout, MAX_ALIGN, Offset};
 pub(crate) use mapping::Mapping;
 pub(crate) use pool::{Block, Pool};

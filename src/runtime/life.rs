@@ -50,6 +50,12 @@ pub(crate) fn take_over_exit() {
     EXIT_TAKEN_OVER.store(true, Relaxed);
 }
 
+/// Has the PE finalise before the exit handlers of a library that was loaded after it started.
+#[cfg(feature = "cuda")]
+pub(crate) fn watch_exit_again() {
+    sys::process::on_exit(at_exit);
+}
+
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     if !EXIT_TAKEN_OVER.load(Relaxed) {
         end_process(status);

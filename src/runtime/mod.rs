@@ -12,6 +12,8 @@ mod start;
 mod world;
 
 pub use info::info;
+#[cfg(feature = "cuda")]
+pub(crate) use life::watch_exit_again;
 pub use world::{World, init};
 #[cfg(feature = "bridge")]
 pub(crate) use {

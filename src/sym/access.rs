@@ -23,4 +23,4 @@ impl Access for ReadWrite {}
 impl Access for ReadOnly {}
 
 /// Borrows a handle, and is `Send` and `Sync` whatever `T` is.
-pub(super) type Marker<'a, T, A> = PhantomData<(&'a (), fn() -> (T, A))>;
+pub(crate) type Marker<'a, T, A> = PhantomData<(&'a (), fn() -> (T, A))>;

@@ -1,6 +1,7 @@
 //! A view of evenly spaced elements or blocks on one PE.
 
-use super::{Access, ReadWrite, RemoteSlice, Scope, check_len, scope};
+use super::spacing::Spacing;
+use super::{Access, ReadWrite, RemoteSlice, Scope, scope};
 use bytemuck::Pod;
 
 /// Evenly spaced blocks of a symmetric slice on one PE, such as a column or a tile of a matrix.
@@ -18,13 +19,8 @@ use bytemuck::Pod;
 #[derive(Debug)]
 #[must_use = "a view does nothing by itself"]
 pub struct RemoteBlocks<'a, T, A: Access = ReadWrite> {
-    span: RemoteSlice<'a, T, A>,
-    count: usize,
-    /// These are in elements.
-    block: usize,
-    stride: usize,
-    /// If one is given, the buffer may be longer than the blocks need.
-    local_stride: Option<usize>,
+    pub(crate) span: RemoteSlice<'a, T, A>,
+    pub(crate) spacing: Spacing,
 }
 
 impl<T, A: Access> Clone for RemoteBlocks<'_, T, A> {
@@ -53,39 +49,22 @@ impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
     #[inline]
     #[track_caller]
     pub fn blocks(self, block: usize, stride: usize) -> RemoteBlocks<'a, T, A> {
-        check_spacing(block, stride);
-        let count = self
-            .len()
-            .checked_sub(block)
-            .map_or(0, |rest| rest / stride + 1);
         RemoteBlocks {
             span: self,
-            count,
-            block,
-            stride,
-            local_stride: None,
+            spacing: Spacing::new(self.len(), block, stride),
         }
     }
-}
-
-#[inline]
-#[track_caller]
-fn check_spacing(block: usize, stride: usize) {
-    assert!(
-        0 < block && block <= stride,
-        "blocks of {block} elements cannot have a stride of {stride}"
-    );
 }
 
 impl<'a, T: Pod, A: Access> RemoteBlocks<'a, T, A> {
     /// The number of elements in all blocks.
     pub fn len(self) -> usize {
-        self.count * self.block
+        self.spacing.len()
     }
 
     /// Whether no block fits.
     pub fn is_empty(self) -> bool {
-        self.count == 0
+        self.spacing.count == 0
     }
 
     /// Spaces the blocks in the buffer of a transfer too. The buffer must then reach to the end of
@@ -95,35 +74,22 @@ impl<'a, T: Pod, A: Access> RemoteBlocks<'a, T, A> {
     /// If `stride` is less than the length of a block.
     #[track_caller]
     pub fn local_stride(self, stride: usize) -> Self {
-        check_spacing(self.block, stride);
-        Self {
-            local_stride: Some(stride),
-            ..self
-        }
-    }
-
-    #[inline]
-    fn spacing(self) -> usize {
-        self.local_stride.unwrap_or(self.block)
+        let spacing = self.spacing.with_local_stride(stride);
+        Self { spacing, ..self }
     }
 
     /// The blocks, once a buffer of this length is known to match them.
     #[inline]
     #[track_caller]
     fn each(self, buffer: usize) -> impl Iterator<Item = RemoteSlice<'a, T, A>> {
-        let needed = self.count.checked_sub(1).map_or(0, |last| {
-            last.saturating_mul(self.spacing())
-                .saturating_add(self.block)
-        });
-        check_len(
-            needed,
-            if self.local_stride.is_some() {
-                buffer.min(needed)
-            } else {
-                buffer
-            },
-        );
-        (0..self.count).map(move |index| self.span.slice(index * self.stride..).slice(..self.block))
+        self.spacing.check_buffer(buffer);
+        let Spacing {
+            count,
+            block,
+            stride,
+            ..
+        } = self.spacing;
+        (0..count).map(move |index| self.span.slice(index * stride..).slice(..block))
     }
 
     /// Reads the blocks into `into`.
@@ -141,11 +107,13 @@ impl<'a, T: Pod, A: Access> RemoteBlocks<'a, T, A> {
     #[inline]
     #[track_caller]
     pub fn get_nb<'env>(self, scope: &Scope<'env>, into: &'env mut [T]) {
-        let pairs = self.each(into.len()).zip(into.chunks_mut(self.spacing()));
-        if self.block == 1 {
+        let pairs = self
+            .each(into.len())
+            .zip(into.chunks_mut(self.spacing.in_buffer()));
+        if self.spacing.block == 1 {
             pairs.for_each(|(block, local)| block.at(0).get_nb(scope, &mut local[0]));
         } else {
-            pairs.for_each(|(block, local)| block.get_nb(scope, &mut local[..self.block]));
+            pairs.for_each(|(block, local)| block.get_nb(scope, &mut local[..self.spacing.block]));
         }
     }
 
@@ -154,7 +122,7 @@ impl<'a, T: Pod, A: Access> RemoteBlocks<'a, T, A> {
     #[must_use]
     pub fn to_vec(self) -> Vec<T> {
         let mut values = bytemuck::zeroed_vec(self.len());
-        self.local_stride(self.block).get(&mut values);
+        self.local_stride(self.spacing.block).get(&mut values);
         values
     }
 }
@@ -175,11 +143,13 @@ impl<T: Pod> RemoteBlocks<'_, T> {
     #[inline]
     #[track_caller]
     pub fn put_nb<'env>(self, scope: &Scope<'env>, values: &'env [T]) {
-        let pairs = self.each(values.len()).zip(values.chunks(self.spacing()));
-        if self.block == 1 {
+        let pairs = self
+            .each(values.len())
+            .zip(values.chunks(self.spacing.in_buffer()));
+        if self.spacing.block == 1 {
             pairs.for_each(|(block, local)| block.at(0).put(local[0]));
         } else {
-            pairs.for_each(|(block, local)| block.put_nb(scope, &local[..self.block]));
+            pairs.for_each(|(block, local)| block.put_nb(scope, &local[..self.spacing.block]));
         }
     }
 }

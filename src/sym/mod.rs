@@ -19,6 +19,7 @@ mod remote_slice;
 mod scope;
 mod signal;
 mod slab;
+mod spacing;
 mod wait;
 
 pub use access::{Access, ReadOnly, ReadWrite};
@@ -37,6 +38,13 @@ pub use scope::{Scope, scope};
 pub use signal::Signal;
 pub use slab::Slab;
 pub use wait::{Cmp, Comparands};
+#[cfg(feature = "cuda")]
+pub(crate) use {
+    access::Marker,
+    phase::{Objects, Sealed as SealedLoan},
+    remote_slice::{check_index, check_range},
+    spacing::Spacing,
+};
 
 use crate::heap::Offset;
 use crate::transport::{Ctx, Peer};
@@ -85,7 +93,7 @@ impl std::fmt::Display for Place {
 
 #[inline(always)]
 #[track_caller]
-fn check_len(view: usize, buffer: usize) {
+pub(crate) fn check_len(view: usize, buffer: usize) {
     #[cold]
     #[inline(never)]
     #[track_caller]

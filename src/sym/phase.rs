@@ -5,6 +5,7 @@
 //! writes to them, or one that reads an exclusive one, until all have passed the round at the exit.
 
 use super::{Place, ReadOnly, RemoteSlice, SymBox, SymSlice};
+use crate::heap::Offset;
 use crate::job::NoUnwind;
 use crate::team::{Allocation, Call, CallKind, Origin, Team};
 use crate::transport::{self, Contexts};
@@ -62,13 +63,16 @@ mod sealed {
         pub(super) modes: u32,
         /// The offsets of the others, each with 1 added if it is exclusive.
         pub(super) more: Vec<usize>,
+        /// What completes the operations that a quiet does not.
+        pub(super) settle: Option<fn(super::Origin)>,
     }
 
     pub trait Sealed {
         fn list(&self, objects: &mut Objects);
     }
 }
-use sealed::{FIRST, Objects, Sealed};
+use sealed::FIRST;
+pub(crate) use sealed::{Objects, Sealed};
 
 /// What a [phase](Team::phase) covers: an [`Exclusive`] or [`Shared`] loan, a tuple of up to six
 /// loans, or a `Vec` of any number. These nest. It is sealed.
@@ -90,23 +94,33 @@ impl<'a> Objects<'a> {
             count: 0,
             modes: 0,
             more: Vec::new(),
+            settle: None,
         }
     }
 
     fn add(&mut self, object: &Allocation, exclusive: bool) {
+        self.add_at(object.team(), object.offset(), exclusive);
+    }
+
+    pub(crate) fn add_at(&mut self, team: &Team, offset: Offset, exclusive: bool) {
         assert!(
-            object.team() == self.team,
+            team == self.team,
             "a phase on {} cannot cover an object of {}",
             self.team,
-            object.team()
+            team
         );
         if self.count < FIRST {
-            self.offsets[self.count] = object.offset().0;
+            self.offsets[self.count] = offset.0;
             self.modes |= u32::from(exclusive) << self.count;
         } else {
-            self.more.push(object.offset().0 + usize::from(exclusive));
+            self.more.push(offset.0 + usize::from(exclusive));
         }
         self.count += 1;
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(crate) fn settle_with(&mut self, settle: fn(Origin)) {
+        self.settle = Some(settle);
     }
 
     /// An offset names one of a team's objects for as long as any member holds it.
@@ -114,6 +128,7 @@ impl<'a> Objects<'a> {
         let call = Call::new(kind, origin)
             .with([self.offsets[0], self.count])
             .detail(self.modes);
+        self.settle.inspect(|settle| settle(origin));
         transport::quiet(Contexts::ALL);
         self.team.collective(call, |collective| {
             let mut compare = |offsets: &[usize]| {

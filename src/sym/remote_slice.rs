@@ -5,7 +5,7 @@ use super::{Access, Context, Place, ReadWrite, Remote, Scope, check_len};
 use bytemuck::Pod;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 
 /// Consecutive elements of a symmetric object on one PE, which may be this one.
 ///
@@ -52,6 +52,33 @@ fn bad_range(start: u128, end: u128, len: usize) -> ! {
     panic!("range {start}..{end} is out of range for a symmetric slice of length {len}")
 }
 
+#[inline(always)]
+#[track_caller]
+pub(crate) fn check_index(index: usize, len: usize) {
+    if index >= len {
+        bad_index(index, len);
+    }
+}
+
+#[inline(always)]
+#[track_caller]
+pub(crate) fn check_range(range: impl RangeBounds<usize>, len: usize) -> Range<usize> {
+    let start = match range.start_bound() {
+        Bound::Included(&first) => first as u128,
+        Bound::Excluded(&before) => before as u128 + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&last) => last as u128 + 1,
+        Bound::Excluded(&end) => end as u128,
+        Bound::Unbounded => len as u128,
+    };
+    if start > end || end > len as u128 {
+        bad_range(start, end, len);
+    }
+    start as usize..end as usize
+}
+
 impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
     #[inline(always)]
     pub(super) fn new(place: Place, len: usize) -> Self {
@@ -66,6 +93,18 @@ impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
     #[inline(always)]
     pub(crate) fn with_access<B: Access>(self) -> RemoteSlice<'a, T, B> {
         RemoteSlice::new(self.place, self.len)
+    }
+
+    /// Where the first element lies, and the context of the view's operations.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn first(
+        self,
+    ) -> (
+        &'static crate::transport::Peer,
+        crate::transport::Ctx,
+        crate::heap::Offset,
+    ) {
+        (self.place.peer, self.place.ctx, self.place.offset)
     }
 
     /// Panics if the elements cannot take atomic operations.
@@ -94,9 +133,7 @@ impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
     #[inline(always)]
     #[track_caller]
     pub fn at(self, index: usize) -> Remote<'a, T, A> {
-        if index >= self.len {
-            bad_index(index, self.len);
-        }
+        check_index(index, self.len);
         Remote::new(self.place.plus(index * size_of::<T>()))
     }
 
@@ -107,23 +144,8 @@ impl<'a, T: Pod, A: Access> RemoteSlice<'a, T, A> {
     #[inline(always)]
     #[track_caller]
     pub fn slice(self, range: impl RangeBounds<usize>) -> Self {
-        let start = match range.start_bound() {
-            Bound::Included(&first) => first as u128,
-            Bound::Excluded(&before) => before as u128 + 1,
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&last) => last as u128 + 1,
-            Bound::Excluded(&end) => end as u128,
-            Bound::Unbounded => self.len as u128,
-        };
-        if start > end || end > self.len as u128 {
-            bad_range(start, end, self.len);
-        }
-        Self::new(
-            self.place.plus(start as usize * size_of::<T>()),
-            (end - start) as usize,
-        )
+        let Range { start, end } = check_range(range, self.len);
+        Self::new(self.place.plus(start * size_of::<T>()), end - start)
     }
 
     /// The same view, with its operations on `context`.

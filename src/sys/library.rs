@@ -3,6 +3,9 @@
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 
+/// NVIDIA's driver.
+pub(crate) const CUDA: &CStr = c"libcuda.so.1";
+
 /// A place to look for symbols. It stays loaded for the life of the process.
 #[derive(Clone, Copy)]
 pub(crate) struct Library(*mut c_void);
@@ -20,6 +23,12 @@ impl Library {
                 _ => Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into()),
             }
         }
+    }
+
+    /// Whether the process has loaded a library already.
+    pub(crate) fn is_loaded(name: &CStr) -> bool {
+        // SAFETY: the name ends in a NUL, and no code of the library runs.
+        !unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null()
     }
 
     pub(crate) fn symbol(self, name: &CStr) -> Option<NonNull<c_void>> {

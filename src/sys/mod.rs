@@ -1,5 +1,7 @@
 //! The Linux calls that are not about mappings. This module uses nothing else of the crate.
 
+#[cfg(feature = "cuda")]
+pub(crate) mod descriptor_socket;
 pub(crate) mod environment;
 #[cfg(feature = "bridge")]
 pub(crate) mod fault;

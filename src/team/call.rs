@@ -25,6 +25,12 @@ kinds! {
     StartBarrier: "a non-blocking barrier";
     Allocate: "allocate";
     AllocateDevice: "an allocation of device memory";
+    OpenDevice: "device";
+    DeviceBarrier: "a barrier on a stream";
+    DeviceBroadcast: "broadcast of device memory", "bytes", "root";
+    DeviceAllgather: "allgather of device memory", "bytes each";
+    DeviceAllToAll: "all_to_all of device memory", "bytes each";
+    DeviceReduce: "reduce of device memory", "bytes";
     Fill: "alloc_slice_with";
     Free: "free", "object at offset";
     Resize: "resize", "object at offset";

@@ -17,7 +17,7 @@ mod slots;
 mod split;
 mod state;
 
-#[cfg(feature = "bridge")]
+#[cfg(any(feature = "bridge", feature = "cuda"))]
 pub(crate) use alloc::Arena;
 pub use alloc::HeapStats;
 #[cfg(feature = "bridge")]

@@ -81,6 +81,8 @@ fn rust_type(c: &str, element: &str) -> String {
         "ptrdiff_t" => "isize",
         "shmem_ctx_t" => "Ctx",
         "shmemx_request_t" => "Request",
+        "shmemx_bases_t" => "Bases",
+        "shmemx_stream_t" => "*mut CudaStream",
         "shmem_team_t" => "TeamHandle",
         "shmem_team_config_t" => "TeamConfig",
         "shmem_ctx_session_config_t" => "SessionConfig",

@@ -36,6 +36,39 @@ pub fn extensions() -> Vec<Family> {
         family("void shmemx_heap_query(size_t *size, size_t *free_bytes, size_t *largest_free)", "memory::heap_query"),
     ];
     all.extend(requests());
+    all.extend(device());
+    all
+}
+
+#[rustfmt::skip]
+fn device() -> Vec<Family> {
+    const ENDS: &str = "TYPE *dest, const TYPE *source";
+    const SIGNAL: &str = "uint64_t *sig_addr, uint64_t signal, int sig_op";
+    const LAST: &str = "shmemx_stream_t stream";
+    let mut all = vec![
+        family("void *shmemx_malloc_device(size_t size)", "device::memory::malloc"),
+        family("void *shmemx_malloc_device_on_team(shmem_team_t team, size_t size)", "device::memory::malloc_on"),
+        family("int shmemx_team_device_bases(shmem_team_t team, shmemx_bases_t *bases)", "device::memory::bases"),
+        family(format!("void shmemx_signal_op_on_stream({SIGNAL}, int pe, {LAST})"), "device::rma::signal_on_stream"),
+        family(format!("void shmemx_signal_wait_until_on_stream(uint64_t *sig_addr, int cmp, uint64_t cmp_value, {LAST})"), "device::rma::wait_on_stream"),
+        family(format!("void shmemx_quiet_on_stream({LAST})"), "device::rma::quiet_on_stream"),
+        family(format!("void shmemx_barrier_all_on_stream({LAST})"), "device::collectives::barrier_all"),
+        family(format!("int shmemx_barrier_on_stream(shmem_team_t team, {LAST})"), "device::collectives::barrier"),
+    ];
+    for (name, suffix, more) in [("put", "", String::new()), ("get", "", String::new()), ("put", "_signal", format!("{SIGNAL}, "))] {
+        let (rest, body) = (format!("{suffix}_on_stream({ENDS}, size_t nelems, {more}int pe, {LAST})"), format!("device::rma::{name}{suffix}_on_stream::<TYPE>"));
+        all.push(family(format!("void shmemx_#_{name}{rest}"), &body).over(RMA));
+        all.push(family(format!("void shmemx_{name}#{rest}"), &body).over(MEM));
+    }
+    for (name, rest) in MOVES.into_iter().filter(|(name, _)| ["broadcast", "fcollect", "alltoall"].contains(name)) {
+        let (rest, body) = (format!("_on_stream(shmem_team_t team, {ENDS}, {rest}, {LAST})"), format!("device::collectives::{name}::<TYPE>"));
+        all.push(family(format!("int shmemx_#_{name}{rest}"), &body).over(RMA));
+        all.push(family(format!("int shmemx_{name}#{rest}"), &body).over(MEM));
+    }
+    for (name, operator, types, _) in REDUCTIONS.into_iter().filter(|(name, ..)| ["sum", "min", "max"].contains(name)) {
+        let prototype = format!("int shmemx_#_{name}_reduce_on_stream(shmem_team_t team, {ENDS}, size_t nreduce, {LAST})");
+        all.push(family(prototype, format!("device::collectives::reduce::<TYPE, {operator}>")).over(types));
+    }
     all
 }
 
@@ -201,8 +234,8 @@ fn atomics() -> Vec<Family> {
 fn signals() -> Vec<Family> {
     let rest = "size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op";
     let mut all = vec![
-        family("void shmem_signal_add(uint64_t *sig_addr, uint64_t signal, int pe)", "atomics::add::<u64>").with_context().generic(),
-        family("void shmem_signal_set(uint64_t *sig_addr, uint64_t signal, int pe)", "atomics::set::<u64>").with_context().generic(),
+        family("void shmem_signal_add(uint64_t *sig_addr, uint64_t signal, int pe)", "rma::signal_add").with_context().generic(),
+        family("void shmem_signal_set(uint64_t *sig_addr, uint64_t signal, int pe)", "rma::signal_set").with_context().generic(),
         family("uint64_t shmem_signal_fetch(const uint64_t *sig_addr)", "waits::signal_fetch"),
         family("uint64_t shmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value)", "waits::signal_wait_until"),
     ];

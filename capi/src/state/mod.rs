@@ -1,5 +1,6 @@
 //! What the library remembers between calls.
 
+pub mod device;
 pub mod global_exit;
 pub mod library;
 pub mod objects;

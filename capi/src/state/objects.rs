@@ -8,8 +8,8 @@ use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
 use symheap::bridge::{Object, Peer};
 
-use super::library;
 use super::team::Team;
+use super::{device, library};
 use crate::error::{Routine, fail};
 
 pub struct Held {
@@ -82,6 +82,7 @@ pub fn take(routine: Routine, team: &Team, ptr: *mut u8) -> Held {
                 "the object at {ptr:p} has already been freed, or was never allocated"
             );
         }
+        device::refuse(routine, ptr);
         fail!(routine, "{ptr:p} is not in the symmetric heap");
     };
     if !held.object.belongs_to(&team.core) {
@@ -110,4 +111,5 @@ pub fn check_within_object(routine: Routine, address: usize, len: usize) {
 
 pub fn release_all() {
     drop(mem::take(&mut *objects()));
+    drop(mem::take(&mut *device::objects()));
 }

@@ -5,7 +5,7 @@ use crate::transport::{self, Segment};
 
 /// Offsets count from 0 in each arena.
 #[derive(Clone, Copy, PartialEq)]
-#[expect(dead_code)]
+#[cfg_attr(not(feature = "cuda"), expect(dead_code))]
 pub(crate) enum Arena {
     /// The heap of the host segment.
     Heap,

@@ -11,6 +11,8 @@
 //! then the completion is neither moved nor forgotten.
 
 mod atomic;
+#[cfg(feature = "cuda")]
+mod device;
 pub(super) mod nic;
 pub(super) mod ordering;
 mod put_get;

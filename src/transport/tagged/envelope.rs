@@ -20,6 +20,10 @@ impl Channel {
     #[cfg(any(feature = "serde", feature = "cuda"))]
     pub const REPLY: Self = Self(7);
 
+    /// For the blocks of staged transfers of device memory. It needs credit.
+    #[cfg(feature = "cuda")]
+    pub const STAGED: Self = Self(11);
+
     /// A team's collectives. Their algorithms bound what is unread, so it needs no credit.
     pub fn collective(team: u64) -> Self {
         Self(team << 2)

@@ -13,3 +13,5 @@ mod watchdog;
 
 pub(crate) use backoff::{for_value, test, until};
 pub(crate) use on::{On, Wait};
+#[cfg(feature = "cuda")]
+pub(crate) use watchdog::ALSO_CHECK;

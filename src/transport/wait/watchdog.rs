@@ -9,12 +9,16 @@ use crate::transport::base::stage::Stage;
 use crate::transport::progress::thread;
 use crate::transport::progress::transport::Transport;
 use std::cell::Cell;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 /// When a wait starts to ask whether those that it depends on have finished or died.
 const SUSPECT_AFTER: Duration = Duration::from_millis(200);
 /// The time that a launcher gets to end the job itself, since it knows why a PE died.
 const LAUNCHERS_TURN: Duration = Duration::from_secs(1);
+
+/// What else a long wait does now and then, for a layer above that may know why it cannot end.
+pub(crate) static ALSO_CHECK: OnceLock<fn()> = OnceLock::new();
 
 thread_local! {
     /// Describing a wait may need the network, and those waits must not describe themselves.
@@ -119,6 +123,7 @@ impl Watchdog {
         }
         if waited > SUSPECT_AFTER && !transport.is_closed() {
             finalize::attend(transport);
+            ALSO_CHECK.get().inspect(|check| aside(check));
             self.deserted = self.deserter(transport, wait.on);
             self.look_for_a_neighbour(transport, waited);
         }

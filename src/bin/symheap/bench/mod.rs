@@ -3,7 +3,10 @@
 mod catalogue;
 mod collectives;
 mod data;
+#[cfg(feature = "cuda")]
+mod device;
 mod options;
+mod pairing;
 mod pairs;
 mod report;
 mod timing;
@@ -77,6 +80,7 @@ fn configure(options: &Options) -> Result<(), Failure> {
         ("SYMHEAP_PES_PER_HOST", fabric.then(|| "1".into())),
         ("SYMHEAP_PROVIDER", options.provider.clone()),
         ("SYMHEAP_DOMAIN", options.rails.clone()),
+        ("SYMHEAP_DEVICE_PATH", options.path.map(Into::into)),
         ("SYMHEAP_ENDPOINT", options.endpoint.map(Into::into)),
     ];
     for (name, value) in settings {

@@ -32,6 +32,8 @@ Options:
   --rails LIST      domains, as in SYMHEAP_DOMAIN: a+b uses both
   --endpoint TYPE   rdm (default) or msg, which is connected, as in SYMHEAP_ENDPOINT
   --buffers KIND    local buffers in the `heap` (default) or in `ordinary` memory
+  --memory KINDS    host (default) or device; or the starting side's and the other's, as in host,device
+  --path PATH       staged or direct: how device memory crosses the network
   --verify          check the data after every run, and fail if it is wrong
   --format FORMAT   table (default), csv or json
   --quiet           show no progress on standard error
@@ -55,6 +57,12 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Memory {
+    Host,
+    Device,
+}
+
 pub struct Options {
     /// Each test with each of its sizes.
     pub cases: Vec<(Test, usize)>,
@@ -69,6 +77,9 @@ pub struct Options {
     pub rails: Option<OsString>,
     pub endpoint: Option<&'static str>,
     pub in_heap: bool,
+    /// That of the side that starts the operations, and that of the other.
+    pub memory: [Memory; 2],
+    pub path: Option<&'static str>,
     pub verify: bool,
     pub format: Format,
     pub quiet: bool,
@@ -123,6 +134,26 @@ fn choice<T: Copy>(option: &str, text: OsString, words: &[(&str, T)]) -> Result<
     found.ok_or_else(|| format!("{option} is {text:?}; give {}", names.join(" or ")))
 }
 
+/// The tests to run with device memory.
+fn on_device(tests: Vec<Test>, options: &Options) -> Result<Vec<Test>, String> {
+    let possible = [Operation::Put, Operation::Get].map(Test::Pairs);
+    let is_possible = |test: &&Test| possible.iter().any(|known| known.name() == test.name());
+    match tests.iter().find(|test| !is_possible(test)) {
+        _ if !cfg!(feature = "cuda") => {
+            Err("this symheap has no device memory; install it with `--features cuda`".into())
+        }
+        _ if !options.in_heap => {
+            Err("--memory takes symmetric buffers only; leave --buffers out".into())
+        }
+        Some(test) => Err(format!(
+            "device memory has the tests put and get, but not {}",
+            test.name()
+        )),
+        None if tests.is_empty() => Ok(possible.into()),
+        None => Ok(tests),
+    }
+}
+
 /// `None` if help was asked for.
 pub fn parse(args: Vec<OsString>) -> Result<Option<Options>, Box<dyn Error>> {
     let mut options = Options {
@@ -138,6 +169,8 @@ pub fn parse(args: Vec<OsString>) -> Result<Option<Options>, Box<dyn Error>> {
         rails: None,
         endpoint: None,
         in_heap: true,
+        memory: [Memory::Host; 2],
+        path: None,
         verify: false,
         format: Format::Table,
         quiet: false,
@@ -176,6 +209,22 @@ pub fn parse(args: Vec<OsString>) -> Result<Option<Options>, Box<dyn Error>> {
                 let kinds = [("heap", true), ("ordinary", false)];
                 options.in_heap = choice("--buffers", parser.value()?, &kinds)?;
             }
+            Long("memory") => {
+                use Memory::{Device, Host};
+                let kinds = [
+                    ("host", [Host, Host]),
+                    ("device", [Device, Device]),
+                    ("host,host", [Host, Host]),
+                    ("host,device", [Host, Device]),
+                    ("device,host", [Device, Host]),
+                    ("device,device", [Device, Device]),
+                ];
+                options.memory = choice("--memory", parser.value()?, &kinds)?;
+            }
+            Long("path") => {
+                let paths = ["staged", "direct"].map(|word| (word, word));
+                options.path = Some(choice("--path", parser.value()?, &paths)?);
+            }
             Long("verify") => options.verify = true,
             Long("format") => {
                 let formats = [
@@ -198,6 +247,9 @@ pub fn parse(args: Vec<OsString>) -> Result<Option<Options>, Box<dyn Error>> {
             "--window is {window} and --batch is {batch}; make the window a multiple of the batch"
         )
         .into());
+    }
+    if options.memory.contains(&Memory::Device) {
+        tests = on_device(tests, &options)?;
     }
     if tests.is_empty() {
         tests = Operation::ALL.map(Test::Pairs).into();

@@ -5,12 +5,12 @@
 
 use super::catalogue::Operation;
 use super::data::{Local, Pattern, Word, check};
-use super::options::{Direction, Options};
+use super::options::{Direction, Memory, Options};
+use super::pairing::{Role, Shape};
 use super::report::Row;
 use super::timing::{seconds_each, timed, transport};
 use crate::command::Failure;
 use std::collections::VecDeque;
-use std::ops::Range;
 use symheap::message::{Match, To};
 use symheap::op::SwapIfEq;
 use symheap::prelude::*;
@@ -18,73 +18,6 @@ use symheap::{RemoteSlice, Scope};
 
 const DATA: u64 = 0;
 const RECEIPT: u64 = 1;
-
-#[derive(Clone, Copy)]
-struct Shape {
-    window: usize,
-    batch: usize,
-    /// It is for latency, so messages go to and fro.
-    alone: bool,
-}
-
-impl Shape {
-    const SINGLE: Self = Self {
-        window: 1,
-        batch: 1,
-        alone: true,
-    };
-
-    fn new(options: &Options, size: usize) -> Self {
-        let fitting = ((16 << 20) / size).clamp(1, 64);
-        let batch = options.batch.or(options.window).unwrap_or(fitting);
-        let window = options.window.unwrap_or((fitting / batch).max(1) * batch);
-        Self {
-            window,
-            batch,
-            alone: false,
-        }
-    }
-
-    /// How many batches are in flight.
-    fn depth(self) -> usize {
-        self.window / self.batch
-    }
-
-    /// The slots of each batch of `count` operations.
-    fn batches(self, count: usize) -> impl Iterator<Item = Range<usize>> {
-        let firsts = (0..self.window).step_by(self.batch).cycle();
-        let lefts = (1..=count).rev().step_by(self.batch);
-        firsts
-            .zip(lefts)
-            .map(move |(first, left)| first..first + left.min(self.batch))
-    }
-}
-
-/// This PE's part in the tests.
-#[derive(Clone, Copy)]
-struct Role {
-    partner: usize,
-    /// It starts operations on its partner.
-    starts: bool,
-    /// Its partner starts operations on it.
-    serves: bool,
-}
-
-impl Role {
-    fn new(world: &World, pairs: usize, direction: Direction) -> Self {
-        let (me, half) = (world.my_pe(), world.n_pes() / 2);
-        let (is_first, is_paired) = (me < half, me < 2 * half && me % half < pairs);
-        let starts = |is_first| {
-            is_paired
-                && (direction == Direction::Both || is_first == (direction == Direction::Forward))
-        };
-        Self {
-            partner: if is_first { me + half } else { me - half },
-            starts: starts(is_first),
-            serves: starts(!is_first),
-        }
-    }
-}
 
 struct Rig<'a, T> {
     world: &'a World,
@@ -118,7 +51,15 @@ pub fn measure(
             seconds_each(options, shape.window, |count| run(shape, count))?,
         ))
     };
-    let (latency, (interval, iterations)) = if operation.is_atomic() {
+    let (latency, (interval, iterations)) = if options.memory.contains(&Memory::Device) {
+        cfg_select! {
+            feature = "cuda" => {
+                let mut rig = super::device::Rig::new(world, options, role, size, shape)?;
+                times(&mut |shape, count| rig.transfers(operation, shape, count))?
+            }
+            _ => { unreachable!("the options were checked") }
+        }
+    } else if operation.is_atomic() {
         let mut rig = Rig::new(world, options, role, size / 8, shape)?;
         times(&mut |shape, count| rig.atomics(operation, shape, count))?
     } else {

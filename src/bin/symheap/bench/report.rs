@@ -1,6 +1,6 @@
 //! Prints results as they come: a table, CSV, or a JSON array of objects with the CSV's columns.
 
-use super::options::{Direction, Format, Options};
+use super::options::{Direction, Format, Memory, Options};
 use std::io::{self, Write};
 
 pub struct Row {
@@ -77,10 +77,12 @@ impl Report<'_> {
     }
 
     fn buffers(&self) -> &'static str {
-        if self.options.in_heap {
-            "heap"
-        } else {
-            "ordinary"
+        match self.options.memory {
+            [Memory::Device, Memory::Device] => "device",
+            [Memory::Host, Memory::Device] => "host,device",
+            [Memory::Device, Memory::Host] => "device,host",
+            _ if self.options.in_heap => "heap",
+            _ => "ordinary",
         }
     }
 

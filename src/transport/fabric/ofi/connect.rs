@@ -54,7 +54,7 @@ impl Fabric {
             for (rail, own) in fabric.rails.iter_mut().zip(&own_names) {
                 let added = read_address(&mut record).and_then(|mut address| {
                     adopt_scope(&mut address.name, own);
-                    rail.add_peer(address)
+                    rail.add_peer(pe, address)
                 });
                 added.map_err(|cause| {
                     error!(Fabric, "cannot address {}: {cause}", topology.name(pe))

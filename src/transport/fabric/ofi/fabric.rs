@@ -80,7 +80,7 @@ impl Fabric {
             } else {
                 ""
             },
-            modes.bits()
+            (modes - Modes::HMEM).bits()
         );
         let open = |info: Info| {
             let domain = info.domain();
@@ -111,7 +111,7 @@ impl Endpoint for Fabric {
 
     #[inline]
     fn can_use(&self, local: Source) -> bool {
-        !self.capabilities.needs_registration || self.rails[0].registration.covers(local)
+        !self.capabilities.needs_registration || self.rails[0].covers(local)
     }
 
     fn register(&mut self, token: usize, rail: usize, local: Source, is_written: bool) -> bool {

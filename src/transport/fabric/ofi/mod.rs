@@ -5,6 +5,8 @@ mod choice;
 mod connect;
 mod connections;
 mod datagram;
+#[cfg(feature = "cuda")]
+mod device;
 mod fabric;
 mod object;
 mod post;
@@ -14,6 +16,7 @@ mod rail;
 mod registration;
 #[cfg(test)]
 pub(crate) mod tests;
+mod windows;
 
 pub(crate) use choice::{Address, Interfaces, Placement, describe};
 pub(crate) use fabric::Fabric;

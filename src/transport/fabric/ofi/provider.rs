@@ -25,6 +25,8 @@ bitflags::bitflags! {
         const PROV_KEY = fi::FI_MR_PROV_KEY;
         /// A registration must be bound to the endpoint and enabled.
         const ENDPOINT = fi::FI_MR_ENDPOINT;
+        /// The endpoint takes device memory. If this is forced, such memory passes for the host's.
+        const HMEM = fi::FI_MR_HMEM;
         /// A write's completion does not mean that it has landed.
         const NO_DELIVERY = 1 << 30;
         /// The provider may use the bytes behind each operation's context.
@@ -32,7 +34,8 @@ bitflags::bitflags! {
     }
 }
 
-pub(super) const MR_MODES: Modes = Modes::NO_DELIVERY.union(Modes::CONTEXT).complement();
+pub(super) const MR_MODES: Modes =
+    (Modes::NO_DELIVERY.union(Modes::CONTEXT).union(Modes::HMEM)).complement();
 /// `FI_MR_BASIC`: virtual addresses, allocated pages and provider keys.
 const MR_BASIC: i32 = 1;
 
@@ -60,6 +63,11 @@ impl OrderedAfterWrite {
 /// The provider without the layers above it.
 pub(super) fn core(provider: &str) -> &str {
     provider.split_once(';').map_or(provider, |(core, _)| core)
+}
+
+/// Whether a provider works over the kernel's sockets, so that its domains are network interfaces.
+pub(super) fn is_over_tcp(provider: &str) -> bool {
+    ["net", "tcp", "sockets"].contains(&&*core(provider).to_lowercase())
 }
 
 /// Whether the NIC serves reads and writes alone. opx and psm3 serve them in the target's library.
@@ -149,6 +157,9 @@ impl Provider {
             demanded |= Modes::from_bits_truncate(offered.domain.mr_mode as u32) & MR_MODES;
             if offered.info.mode & (fi::FI_CONTEXT | fi::FI_CONTEXT2) != 0 {
                 demanded |= Modes::CONTEXT;
+            }
+            if offered.info.caps & fi::FI_HMEM != 0 {
+                demanded |= Modes::HMEM;
             }
             max_message = max_message.min(offered.endpoint.max_msg_size);
             offered.domain.mr_mode |= (forced & (Modes::VIRT_ADDR | Modes::PROV_KEY)).bits() as i32;

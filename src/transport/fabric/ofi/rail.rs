@@ -7,6 +7,7 @@ use super::post::Arguments;
 use super::provider::Modes;
 use super::queues::Queues;
 use super::registration::{Registrar, Registration, RemoteKey};
+use super::windows::Windows;
 use crate::error::Result;
 use crate::heap::{Region, Source};
 use crate::job::Pe;
@@ -35,6 +36,7 @@ pub(super) struct Rail {
     // Fields close in this order, each before what it is bound to.
     pub endpoints: Endpoints,
     pub registration: Registration,
+    pub windows: Windows,
     queues: Queues,
     pub domain: Object<fi::fid_domain>,
     fabric: Object<fi::fid_fabric>,
@@ -91,8 +93,10 @@ impl Rail {
             endpoint: endpoints.sole(),
             modes,
             forced,
+            gpu: None,
         };
         Ok(Self {
+            windows: Windows::default(),
             registration: Registration::new(registrar, memory, key)?,
             endpoints,
             queues,
@@ -120,14 +124,18 @@ impl Rail {
     }
 
     /// Learns the next PE's address, in the order of ranks.
-    pub fn add_peer(&mut self, EndpointAddress { mut name, key }: EndpointAddress) -> Result<()> {
+    pub fn add_peer(
+        &mut self,
+        pe: Pe,
+        EndpointAddress { mut name, key }: EndpointAddress,
+    ) -> Result<()> {
         // The provider reads as many bytes as its own addresses have.
         name.resize(name.len().max(LONGEST_NAME), 0);
         match &mut self.endpoints {
             Endpoints::Datagram(datagram) => datagram.add_peer(&name)?,
             Endpoints::Connected(connections) => connections.add_peer(name),
         }
-        self.registration.add_key(&self.domain, key)
+        self.registration.add_key(pe, &self.domain, key)
     }
 
     /// Says which PE this is, and of which job. It comes before any post or poll.
@@ -145,6 +153,22 @@ impl Rail {
         }
     }
 
+    pub fn registrar(&self) -> Registrar<'_> {
+        Registrar {
+            domain: &self.domain,
+            endpoint: self.endpoints.sole(),
+            modes: self.modes,
+            forced: self.forced,
+            gpu: None,
+        }
+    }
+
+    /// Whether these local bytes are registered for good.
+    #[inline]
+    pub fn covers(&self, local: Source) -> bool {
+        self.registration.covers(local) || self.windows.over(local).is_some()
+    }
+
     /// Registers private bytes for the operation with this token. No other PE gets access.
     pub fn register(
         &self,
@@ -152,17 +176,12 @@ impl Rail {
         local: Source,
         is_written: bool,
     ) -> Result<Object<fi::fid_mr>> {
-        let registrar = Registrar {
-            domain: &self.domain,
-            endpoint: self.endpoints.sole(),
-            modes: self.modes,
-            forced: self.forced,
-        };
         let access = match is_written {
             true => fi::FI_RECV | fi::FI_READ,
             false => fi::FI_SEND | fi::FI_WRITE,
         };
-        registrar.register(local, access, self.registration.other_key(token))
+        self.registrar()
+            .register(local, access, self.registration.other_key(token))
     }
 
     /// Posts an operation, and says whether the provider had room for it. `region` covers the local
@@ -192,14 +211,18 @@ impl Rail {
         let arguments = Arguments {
             descriptor: match region {
                 Some(region) => region.descriptor(),
-                None => registration.descriptor(operation.local()),
+                None => (self.windows.over(operation.local()).unwrap_or(registration))
+                    .descriptor(operation.local()),
             },
             context: context.cast(),
             level: match self.modes.contains(Modes::NO_DELIVERY) {
                 true => 0,
                 false => fi::FI_DELIVERY_COMPLETE,
             },
-            target: |at| registration.target(pe, at),
+            target: |at| {
+                let (registration, at) = self.windows.at(at).unwrap_or((registration, at));
+                registration.target(pe, at)
+            },
         };
         // SAFETY: the caller vouches for the bytes and the context.
         unsafe {
@@ -236,10 +259,12 @@ impl Rail {
 
 impl Drop for Rail {
     fn drop(&mut self) {
-        self.registration.unmap_keys(&self.domain);
-        if self.modes.contains(Modes::ENDPOINT) {
-            // cxi does not close an endpoint while a region is bound to it.
-            self.registration.region = None;
+        for registration in self.windows.0.values_mut().chain([&mut self.registration]) {
+            registration.unmap_keys(&self.domain);
+            if self.modes.contains(Modes::ENDPOINT) {
+                // cxi does not close an endpoint while a region is bound to it.
+                registration.region = None;
+            }
         }
     }
 }

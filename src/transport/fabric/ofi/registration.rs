@@ -26,7 +26,13 @@ pub(super) struct Registrar<'a> {
     pub endpoint: Option<&'a Object<fi::fid_ep>>,
     pub modes: Modes,
     pub forced: Modes,
+    /// The GPU whose memory is to be registered, if not the host's.
+    pub gpu: Option<i32>,
 }
+
+/// libfabric 2 reads fields beyond those of 1.17.
+#[repr(C)]
+struct Padded(fi::fi_mr_attr, [u64; 8]);
 
 impl Registrar<'_> {
     /// Registers `bytes`, under `key` if the provider lets us choose.
@@ -35,12 +41,33 @@ impl Registrar<'_> {
         REGISTRATIONS.fetch_add(1, Relaxed);
         // SAFETY: the domain is open, and the call stores a region.
         let region = unsafe {
-            Object::open("fi_mr_reg", |out| {
-                call!(
-                    self.domain,
-                    mr.reg(start, len, access.into(), 0, key, 0, out, null_mut())
-                )
-            })?
+            match self.gpu {
+                None => Object::open("fi_mr_reg", |out| {
+                    call!(
+                        self.domain,
+                        mr.reg(start, len, access.into(), 0, key, 0, out, null_mut())
+                    )
+                })?,
+                Some(cuda) => Object::open("fi_mr_regattr", |out| {
+                    let attributes = fi::fi_mr_attr {
+                        mr_iov: &fi::iovec {
+                            iov_base: start,
+                            iov_len: len,
+                        },
+                        iov_count: 1,
+                        access: access.into(),
+                        requested_key: key,
+                        iface: match self.forced.contains(Modes::HMEM) {
+                            true => fi::FI_HMEM_SYSTEM,
+                            false => fi::FI_HMEM_CUDA,
+                        },
+                        device: fi::fi_mr_attr__bindgen_ty_1 { cuda },
+                        ..Default::default()
+                    };
+                    let padded = Padded(attributes, [0; 8]);
+                    call!(self.domain, mr.regattr((&raw const padded).cast(), 0, out))
+                })?,
+            }
         };
         if self.modes.contains(Modes::ENDPOINT) {
             let bound = (self.endpoint).map_or(-libc::ENOSYS, |to| region.bind(to, 0));
@@ -73,14 +100,14 @@ impl Object<fi::fid_mr> {
 pub(super) struct Registration {
     /// It is `None` only while the rail closes.
     pub region: Option<Object<fi::fid_mr>>,
-    memory: Region<'static>,
+    pub memory: Region<'static>,
     requested_key: u64,
     /// Remote addresses are virtual addresses, not offsets.
     is_virtual: bool,
     /// Keys are mapped from their raw form.
     pub raw_keys: bool,
-    /// Each PE's base address and key, by world rank.
-    keys: Vec<(u64, u64)>,
+    /// Each PE's base address and key, by world rank, once they are learnt.
+    keys: Vec<Option<(u64, u64)>>,
 }
 
 impl Registration {
@@ -94,10 +121,14 @@ impl Registration {
             | fi::FI_REMOTE_WRITE;
         let region = registrar.register(memory.source(), access, key);
         let region = region.map_err(|cause| {
-            let size = Bytes(memory.len());
+            let advice = match registrar.gpu {
+                None => "raise `ulimit -l` or lower SHMEM_SYMMETRIC_SIZE",
+                Some(_) => "check that GPUDirect RDMA works, or set SYMHEAP_DEVICE_PATH=staged",
+            };
             error!(
                 Fabric,
-                "cannot register {size}: {cause}; raise `ulimit -l` or lower SHMEM_SYMMETRIC_SIZE"
+                "cannot register {}: {cause}; {advice}",
+                Bytes(memory.len())
             )
         })?;
         let mut registration = Self {
@@ -141,7 +172,7 @@ impl Registration {
     /// The remote address of an offset on a PE, and the key to it.
     #[inline]
     pub fn target(&self, pe: Pe, at: Offset) -> (u64, u64) {
-        let (base, key) = self.keys[pe.index()];
+        let (base, key) = self.keys[pe.index()].expect("the key has been learnt");
         (base + at.0 as u64, key)
     }
 
@@ -169,9 +200,10 @@ impl Registration {
         Ok(RemoteKey { base, key })
     }
 
-    /// Learns the next PE's key, in the order of ranks.
+    /// Learns a PE's key.
     pub fn add_key(
         &mut self,
+        pe: Pe,
         domain: &Object<fi::fid_domain>,
         mut theirs: RemoteKey,
     ) -> Result<()> {
@@ -194,13 +226,14 @@ impl Registration {
         }
         KEYS_LEARNT.fetch_add(1, Relaxed);
         let base = if self.is_virtual { theirs.base } else { 0 };
-        self.keys.push((base, key));
+        self.keys.resize(self.keys.len().max(pe.index() + 1), None);
+        self.keys[pe.index()] = Some((base, key));
         Ok(())
     }
 
     /// Forgets the other PEs' keys. A domain does not close while any are mapped.
     pub fn unmap_keys(&mut self, domain: &Object<fi::fid_domain>) {
-        for (_, mut key) in self.keys.drain(..).filter(|_| self.raw_keys) {
+        for (_, mut key) in self.keys.drain(..).flatten().filter(|_| self.raw_keys) {
             // SAFETY: this command takes a key that was mapped.
             unsafe { domain.control(fi::FI_UNMAP_KEY, (&raw mut key).cast()) };
         }

@@ -34,7 +34,7 @@ impl Fabric {
 
     /// Makes `address` the next PE, from 0.
     pub(crate) fn aim_at(&mut self, address: EndpointAddress) {
-        self.rails[0].add_peer(address).unwrap();
+        self.rails[0].add_peer(Pe(0), address).unwrap();
     }
 
     /// Runs an operation on PE 0 until it finishes. A provider may answer a wrong key with silence.

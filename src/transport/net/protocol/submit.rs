@@ -172,7 +172,7 @@ impl<E: Endpoint> Protocol<E> {
         now: impl FnOnce() -> Duration,
     ) {
         if bytes.len() > self.config.longest_command_put {
-            return self.queue_rma(pe, ctx, at, Access::Write(bytes), now());
+            return self.write(pe, ctx, at, bytes, now());
         }
         let head = command::put(at, bytes.len());
         self.append(
@@ -186,6 +186,11 @@ impl<E: Endpoint> Protocol<E> {
             },
         );
         bytes.give_back();
+    }
+
+    /// Queues a put as RMA.
+    pub fn write(&mut self, pe: Pe, ctx: Ctx, at: Offset, bytes: Loan<false>, now: Duration) {
+        self.queue_rma(pe, ctx, at, Access::Write(bytes), now);
     }
 
     /// Queues a get as RMA.

@@ -17,7 +17,7 @@ mod offers;
 pub(crate) use addresses::{Address, Interfaces};
 
 use super::object::{Info, library};
-use super::provider::{Provider, core, forced_modes};
+use super::provider::{Provider, core, forced_modes, is_over_tcp};
 use crate::config::Settings;
 use crate::error::{Error, Result, error};
 use crate::sys::network::is_scoped;
@@ -41,11 +41,6 @@ const PREFERRED: [&str; 9] = [
 ];
 /// The same for connected endpoints.
 const PREFERRED_CONNECTED: [&str; 3] = ["verbs", "tcp", "net"];
-
-/// Whether a provider works over the kernel's sockets, so that its domains are network interfaces.
-fn is_over_tcp(provider: &str) -> bool {
-    ["net", "tcp", "sockets"].contains(&&*core(provider).to_lowercase())
-}
 
 /// Where a PE stands among the others.
 pub(crate) struct Placement {

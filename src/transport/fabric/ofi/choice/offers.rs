@@ -1,14 +1,36 @@
 //! Asks libfabric what it offers that symheap can use.
 
 use super::super::object::Info;
-use super::super::provider::{MR_MODES, Modes, core};
-use crate::config::Settings;
+use super::super::provider::{MR_MODES, Modes, core, is_over_tcp};
+use crate::config::{DevicePath, Settings};
 use crate::error::{Result, error};
+use crate::sys::library::{CUDA, Library};
 use std::ffi::CString;
 use symheap_libfabric_sys as fi;
 
-/// What `name` offers, or what all providers do.
+/// What `name` offers, or what all providers do: for device memory too, if that is wanted and on offer.
+///
+/// A provider that is asked for it loads CUDA and may give up other abilities. So by default only a
+/// program that has loaded CUDA itself asks.
 fn offers(name: Option<&str>, delivery: bool, settings: &Settings) -> Result<Vec<Info>> {
+    let is_wanted = || match settings.device_path {
+        DevicePath::Auto => Library::is_loaded(CUDA),
+        path => path == DevicePath::Direct,
+    };
+    if cfg!(feature = "cuda") && name.is_some_and(|name| !is_over_tcp(name)) && is_wanted() {
+        let found = matches(name, [delivery, true], settings)?;
+        if !found.is_empty() {
+            return Ok(found);
+        }
+    }
+    matches(name, [delivery, false], settings)
+}
+
+fn matches(
+    name: Option<&str>,
+    [delivery, hmem]: [bool; 2],
+    settings: &Settings,
+) -> Result<Vec<Info>> {
     let atomics = settings.native_atomics;
     let mut hints = Info::empty()?;
     let wanted = hints.attributes();
@@ -30,6 +52,10 @@ fn offers(name: Option<&str>, delivery: bool, settings: &Settings) -> Result<Vec
         false => MR_MODES,
     };
     wanted.domain.mr_mode = modes.bits() as i32;
+    if hmem {
+        wanted.info.caps |= fi::FI_HMEM;
+        wanted.domain.mr_mode |= fi::FI_MR_HMEM as i32;
+    }
     wanted.domain.threading = fi::FI_THREAD_DOMAIN;
     wanted.domain.data_progress = fi::FI_PROGRESS_MANUAL;
     wanted.domain.resource_mgmt = fi::FI_RM_ENABLED;
