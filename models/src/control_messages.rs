@@ -47,7 +47,9 @@ fn two_writers_never_share_a_line() {
     let pe = |words: &Vec<AtomicU64>, me: usize| {
         let inbox = Inbox::new(words);
         if me == 0 {
-            return take(inbox, 2);
+            let messages = take(inbox, 2);
+            assert_eq!(inbox.words_in_use(), 0);
+            return messages;
         }
         assert!(inbox.push(me as u32, &[10 * me as u64], &[]));
         Vec::new()

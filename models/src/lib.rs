@@ -28,6 +28,22 @@ mod submission;
 mod sync {
     pub(crate) use loom::sync::atomic::{AtomicU64, AtomicUsize, fence};
 }
+mod heap {
+    pub(crate) mod raw {
+        use crate::sync::AtomicU64;
+        use std::sync::atomic::Ordering::Relaxed;
+
+        pub(crate) fn store_words(places: &[AtomicU64], words: &[[u8; 8]]) {
+            for (place, &word) in places.iter().zip(words) {
+                place.store(u64::from_ne_bytes(word), Relaxed);
+            }
+        }
+
+        pub(crate) fn load_words(places: &[AtomicU64], words: &mut Vec<u64>) {
+            words.extend(places.iter().map(|place| place.load(Relaxed)));
+        }
+    }
+}
 mod job {
     pub(crate) fn fatal(message: &str) -> ! {
         panic!("{message}")

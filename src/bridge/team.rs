@@ -197,6 +197,8 @@ impl Object {
     pub fn free(self, routine: &'static str) {
         let call = Call::new(CallKind::Free, Origin::Routine(routine)).with([self.0.offset().0, 0]);
         self.0.team().barrier_as(call);
-        self.0.mark_unused();
+        let reclaim = self.0.reclaimer();
+        drop(self);
+        reclaim();
     }
 }

@@ -26,6 +26,7 @@ pub(crate) struct Object {
     allocation: Option<Allocation>,
     /// Where it lies in the segment.
     pub start: usize,
+    #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     pub len: usize,
     /// The program's streams that may be using it.
     streams: Mutex<Vec<Arc<CudaStream>>>,

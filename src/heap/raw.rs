@@ -88,18 +88,18 @@ const VECTOR_COPY: usize = 2048;
 /// the source within a page. That is common: a large `malloc` buffer starts 16 bytes into one.
 #[inline(always)]
 fn trips_string_copy(from: *const u8, to: *mut u8) -> bool {
-    cfg!(target_arch = "x86_64") && (1..64).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))
+    cfg!(target_arch = "x86_64") && (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))
 }
 
 #[inline(never)]
 unsafe fn copy_aliased(from: *const u8, to: *mut u8, len: usize) {
-    /// Beyond the second-level cache, glibc leaves `rep movsb` alone on those processors.
-    const LONGEST: usize = 1 << 20;
+    /// From the size of the second-level cache on, glibc leaves `rep movsb` alone on those processors.
+    const CACHE: usize = 1 << 20;
     let is_apart = from.addr().abs_diff(to.addr()) >= len;
     // SAFETY: the conditions are the caller's.
     unsafe {
         // Intel's `rep movsb` is faster than the steps at any distance.
-        match len <= LONGEST && is_apart && sys::host::is_amd() {
+        match len < CACHE && is_apart && sys::host::is_amd() {
             true => copy_in_steps(from, to, len),
             false => memmove(from, to, len),
         }
@@ -149,6 +149,38 @@ unsafe fn copy_word<T: Pod>(from: *const u8, to: *mut u8) {
             true => store(to, word),
             false => copy((&raw const word).cast(), to, size_of::<T>()),
         }
+    }
+}
+
+/// From this many words on, a call of [`copy`] is quicker than a loop.
+const MANY_WORDS: usize = 16;
+
+/// Relaxed stores of as many words as there are places.
+#[inline(always)]
+pub(crate) fn store_words(places: &[AtomicU64], words: &[[u8; 8]]) {
+    let words = &words[..places.len()];
+    if words.len() < MANY_WORDS {
+        let store =
+            |(place, &word): (&AtomicU64, _)| place.store(u64::from_ne_bytes(word), Relaxed);
+        return places.iter().zip(words).for_each(store);
+    }
+    let to = places.as_ptr().cast_mut().cast();
+    // SAFETY: both have that length, and atomics may be written through a shared reference.
+    unsafe { copy(words.as_ptr().cast(), to, size_of_val(words)) };
+}
+
+/// Relaxed loads of the places, appended to `words`.
+#[inline(always)]
+pub(crate) fn load_words(places: &[AtomicU64], words: &mut Vec<u64>) {
+    if places.len() < MANY_WORDS {
+        return words.extend(places.iter().map(|place| place.load(Relaxed)));
+    }
+    words.reserve(places.len());
+    // SAFETY: the room was just reserved, and the copy fills it.
+    unsafe {
+        let end = words.as_mut_ptr().add(words.len());
+        copy(places.as_ptr().cast(), end.cast(), size_of_val(places));
+        words.set_len(words.len() + places.len());
     }
 }
 

@@ -19,7 +19,7 @@
 //! from every other team's, and from its collectives.
 //!
 //! A message of up to 8 KiB leaves at once, unless the receiver has too much of this sender's
-//! unread. Any other stays in the sender's buffer until it is received. So two PEs that send to
+//! unread. Any other may stay in the sender's buffer until it is received. So two PEs that send to
 //! each other must not both start with a blocking [`send`](crate::Team::send).
 //!
 //! Only bytes travel: the receiver names the element type, whose size must not be zero.

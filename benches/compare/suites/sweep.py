@@ -38,9 +38,10 @@ QUICK_SIZES = [8, 4 * KIB, 64 * KIB, MIB]
 
 # The library's thresholds, each as the most bytes that take the shorter path. Beside each is the name
 # of its constant in src/.
-PUT = [256, 32 * KIB + 64, MIB, 8 * MIB]  # LONGEST_PUT, half of TCP_EAGER, COPY_STEP, PIECE
+PUT = [256, 32 * KIB, MIB, 8 * MIB]  # LONGEST_PUT, half of TCP_EAGER, COPY_STEP, PIECE
 GET = [8 * KIB, MIB, 8 * MIB]  # LONGEST_COMMAND_GET, COPY_STEP, PIECE
-MESSAGE = [8 * KIB, 64 * KIB - 8, 256 * KIB, 8 * MIB]  # EAGER, SHARE_FROM, WINDOWS, PIECE
+# EAGER, LONGEST_IN_INBOX, SHARE_FROM, TCP_EAGER, WINDOWS, PIECE
+MESSAGE = [8 * KIB, 32 * KIB, 64 * KIB - 8, 64 * KIB + 32, 256 * KIB, 8 * MIB]
 SMALL, WIDE = 488, 16 * KIB
 
 
@@ -193,7 +194,7 @@ def collectives(layout: str) -> Iterator[Cell | Quotient]:
         for operation in "sum", "broadcast", "fcollect", "alltoall":
             for size in sizes(edges[operation], most) if pes == 2 else QUICK_SIZES:
                 yield cell(layout, operation, [ours, mpi], size, pes, "malloc", 16)
-    for size in 64, 4 * KIB, 256 * KIB - 8, 256 * KIB:  # LARGE
+    for size in 64, 4 * KIB, 256 * KIB - 8, 256 * KIB, 4 * MIB - 8:  # LARGE, HUGE
         yield cell(layout, "malloc_free", shmem, size)
     if layout == "one_host":
         for operation in "sum", "fcollect":

@@ -1,9 +1,9 @@
 //! How members agree on a range.
 //!
 //! Each claims the first range that fits, fills it, and votes in a round. Usually all name the same
-//! one and that is all. Otherwise they try again from the furthest that any named. A large object
-//! is claimed only after a first round, which frees what the team has dropped, and is filled only
-//! once it is agreed.
+//! one and that is all. Otherwise they try again from the furthest that any named. The first round
+//! frees what the team has dropped, so a large object is not claimed before it if one as large may
+//! be among that. A *bulky* one never is, and is filled only once it is agreed.
 //!
 //! **Contention.** Teams in different threads may get in each other's way on a PE. The one with the
 //! higher id then stands back, and only a search that met no other may report a full heap. A claim
@@ -121,7 +121,9 @@ impl Collective<'_> {
         };
         let (claim, (holdings, mark)) = {
             let mut allocator = allocator::lock(arena);
-            let tries = !search.is_large() && search.align <= search.max_align;
+            let is_early =
+                !search.is_large() || (!search.is_bulky() && allocator.pending_bytes() < LARGE);
+            let tries = is_early && search.align <= search.max_align;
             (
                 tries.then(|| search.claim_first(&mut allocator)).flatten(),
                 allocator.holdings(team),
@@ -186,16 +188,25 @@ impl Search<'_, '_> {
         self.bytes >= LARGE
     }
 
+    /// Whether filling it takes longer than a round, or a claim could crowd out another team.
+    fn is_bulky(&self) -> bool {
+        self.bytes >= (self.heap / 64).clamp(LARGE, *HUGE.start())
+    }
+
     fn len(&self) -> usize {
         // A granule is a power of two, so this needs no division.
         let mask = self.arena.granule() - 1;
         (self.bytes.max(1) + mask) & !mask
     }
 
-    /// The claim of a small object's first round.
+    /// The claim of a first round.
     fn claim_first(&self, allocator: &mut Allocator) -> Option<Offset> {
-        let recent = allocator.free.claim_recent(self.len(), self.align);
-        recent.map(Offset).or_else(|| self.claim(allocator, 0))
+        let recent =
+            (!self.is_large()).then(|| allocator.free.claim_recent(self.len(), self.align));
+        recent
+            .flatten()
+            .map(Offset)
+            .or_else(|| self.claim(allocator, 0))
     }
 
     /// Claims the nearest range that is at least `reach` from this object's end of the heap.
@@ -250,7 +261,7 @@ impl Search<'_, '_> {
                 self.heap - start - self.len()
             }
         });
-        if let Some(offset) = claim.filter(|_| !self.is_large()) {
+        if let Some(offset) = claim.filter(|_| !self.is_bulky()) {
             self.fill(offset);
         }
         let mut vote = [Vote {
@@ -305,7 +316,7 @@ impl Search<'_, '_> {
         };
         allocator.hold(team, self.id);
         drop(allocator);
-        if self.is_large() {
+        if self.is_bulky() {
             self.fill(offset);
             self.collective.sync();
         }

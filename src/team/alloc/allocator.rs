@@ -1,7 +1,7 @@
 //! This PE's free ranges, and the dropped objects whose ranges are not yet free.
 //!
 //! A range may be reused once every member has dropped its object and completed its operations on
-//! it. Nobody is told of a drop. There are two ways to find out:
+//! it. Nobody is told of a drop. C frees in a barrier; otherwise there are two ways to find out:
 //!
 //! - **For free, when the team allocates again.** Members compare the sums of the ids that they
 //!   still hold. If those agree, whatever one has dropped, all have.
@@ -202,6 +202,16 @@ impl Allocator {
         }
         self.sweep_at =
             [0, 1].map(|i| self.sweep_at[i].min(SWEEP_FROM[i].max(2 * self.pending[i])));
+    }
+
+    /// Frees an object that this PE has just dropped, and that no member will reach again.
+    #[cfg(feature = "bridge")]
+    pub fn free_last_drop(&mut self, team: u64, id: u64) {
+        let drops = self.teams.get_mut(&team).map(|team| &mut team.new_drops);
+        // Another thread's sweep may have taken it over.
+        if let Some((_, dropped)) = drops.and_then(|all| all.pop_back_if(|last| last.1.id == id)) {
+            dropped.release(self.arena, &mut self.free, &mut self.pending);
+        }
     }
 
     /// Frees an object that no member holds, unless another thread has just done so.

@@ -100,11 +100,11 @@ impl Allocation {
         self.len
     }
 
-    /// Tells Valgrind, ahead of the sweep that frees the object, that no member will reach it again.
+    /// For an object that no member will reach again: a call that frees its range once it is dropped.
     #[cfg(feature = "bridge")]
-    pub fn mark_unused(&self) {
-        let segment = &transport::get().topology.segment;
-        segment.mark_unused(self.offset, self.len);
+    pub fn reclaimer(&self) -> impl FnOnce() + use<> {
+        let (arena, team, id) = (self.arena, self.team.id(), self.id);
+        move || allocator::lock(arena).free_last_drop(team, id)
     }
 
     /// All the bytes set aside on this PE.

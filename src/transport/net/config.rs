@@ -9,6 +9,8 @@ use std::time::Duration;
 pub(crate) const LONGEST_COMMAND_GET: usize = 8 << 10;
 /// The most bytes in one of the NIC's atomic operations.
 pub(crate) const LONGEST_ATOMIC: usize = 1024;
+/// Room for a frame's header, a fence, and the heads of two puts.
+const FRAME_OVERHEAD: usize = 128;
 /// A piece must take far less time than a PE may be silent.
 const PIECE: usize = 8 << 20;
 /// Small enough that a transfer of a few of these keeps every rail busy.
@@ -80,7 +82,8 @@ impl Config {
             secret,
             frame_words: frame / 8 - HEADER_WORDS,
             window: (1024 / n_pes).clamp(2, 16),
-            longest_command_put: LONGEST_COMMAND_GET.max(frame / 2),
+            // A put that has a frame to itself saves no message, and costs three copies.
+            longest_command_put: LONGEST_COMMAND_GET.max((frame - FRAME_OVERHEAD) / 2),
             by_nic: endpoint.hardware_rma,
             registered: 0,
             piece,

@@ -24,7 +24,8 @@ impl Transport {
         else {
             return false;
         };
-        let sent = engine.matcher.credit.can_afford(to, len)
+        let sent = engine.router.can_carry(to, len)
+            && engine.matcher.credit.can_afford(to, len)
             && Control::Eager { envelope, len }
                 .encode(|head| engine.router.port.try_send(to, head, bytes));
         if sent {

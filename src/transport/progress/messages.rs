@@ -25,8 +25,10 @@ impl Transport {
             // SAFETY: the conditions are the caller's.
             let (bytes, handle) = unsafe { (bytes.assume_static(), request.start(Outcome::Sent)) };
             // Credit may have come back unread, if this PE's waits have all been over at once.
-            let is_short = |engine: &Engine| {
-                envelope.channel.needs_credit() && engine.matcher.credit.is_short(to, bytes.len())
+            let is_short = |engine: &mut Engine| {
+                envelope.channel.needs_credit()
+                    && !engine.matcher.credit.can_afford(to, bytes.len())
+                    && engine.router.can_carry(to, bytes.len())
             };
             for _ in 0..POLLS {
                 if !is_short(engine) || !engine.poll() {

@@ -2,6 +2,7 @@
 
 pub(super) mod engine;
 mod fast_path;
+pub(super) mod linger;
 mod lookout;
 mod messages;
 pub(crate) mod schedule;

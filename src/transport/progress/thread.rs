@@ -6,6 +6,7 @@
 //! message, which wakes nobody, it sleeps in steps that grow while nothing happens.
 
 use super::engine::Engine;
+use super::linger::Linger;
 use super::lookout::{LONGEST_NAP, Lookout};
 use super::schedule;
 use super::transport::{Activity, Transport, is_networked};
@@ -22,7 +23,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
-/// How long it keeps polling after a request, in case the next is already on its way.
+/// How long it [lingers](Linger) after a request.
 const LINGER: Duration = Duration::from_micros(60);
 /// When nothing has happened for this long, it blocks for longer than a nap.
 const IDLE_AFTER: Duration = Duration::from_millis(50);
@@ -87,6 +88,7 @@ fn serve(transport: &Transport) {
     let (mut nap, mut quickest, mut lookout) = (SHORTEST_NAP, Duration::MAX, Lookout::default());
     let [mut checked, mut flushed, mut quiet_since] = [Instant::now(); 3];
     let (mut may_block, mut expects_neighbour) = (false, false);
+    let mut linger = Linger::new(16);
     while is_running() {
         let mut stirred = match may_block.then(|| arm(transport, nap)).flatten() {
             Some((descriptors, limit)) => {
@@ -106,7 +108,7 @@ fn serve(transport: &Transport) {
         if [Activity::Nothing, Activity::Left].contains(&activity) {
             expects_neighbour |= transport.has_same_host_work();
             let (sent, has_schedules) = (FABRIC_MESSAGES.load(Relaxed), schedule::any());
-            let has_served = serve_burst(transport, &mut quickest);
+            let has_served = serve_burst(transport, &mut quickest, &mut linger);
             stirred |= has_served;
             if FABRIC_MESSAGES.load(Relaxed) != sent && !transport.is_program_active() {
                 lookout.answered(transport.now());
@@ -157,8 +159,9 @@ fn arm(transport: &Transport, nap: Duration) -> Option<(Vec<RawFd>, Duration)> {
 
 /// Polls until things go quiet, the program takes over, or it is time for the thread's other
 /// duties. Says whether anything happened. `quickest` is the shortest poll so far.
-fn serve_burst(transport: &Transport, quickest: &mut Duration) -> bool {
+fn serve_burst(transport: &Transport, quickest: &mut Duration, linger: &mut Linger) -> bool {
     let (started, mut last_busy) = (Instant::now(), None);
+    let (mut has_lingered, mut has_paid) = (false, false);
     loop {
         let before = Instant::now();
         let busy = transport.try_poll();
@@ -174,13 +177,22 @@ fn serve_burst(transport: &Transport, quickest: &mut Duration) -> bool {
                 4 * BUSY_POLL
             };
         if busy || now - before > slow {
-            last_busy = Some(now);
+            (last_busy, has_paid) = (Some(now), has_lingered);
+        } else {
+            has_lingered = true;
         }
-        if last_busy.is_none_or(|then| now - then > LINGER)
+        let Some(then) = last_busy else { return false };
+        if now - then
+            > if linger.is_due() {
+                LINGER
+            } else {
+                Duration::ZERO
+            }
             || now - started > CHECK_PEERS_EVERY
             || transport.is_program_active()
         {
-            return last_busy.is_some();
+            linger.note(has_paid);
+            return true;
         }
     }
 }

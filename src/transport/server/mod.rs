@@ -11,20 +11,18 @@
 //! **The end.** The server answers throughout finalisation's barrier. It is then [closed](close), and
 //! goes on until every handler has ended.
 
-// Each of the two features uses a part.
-#![allow(dead_code)]
+// Services use all of it, and device memory a part.
+#![cfg_attr(not(feature = "serde"), allow(dead_code, unused_imports))]
 
 mod exchange;
 mod handler;
-mod linger;
 #[cfg(test)]
 mod tests;
 mod thread;
 
 pub(super) use thread::close;
-#[allow(unused_imports)]
 pub(crate) use {
     exchange::{Sending, Ticket, reply, send},
     handler::{Handler, Occasion, Status},
-    thread::{expect_work, is_this_thread, register},
+    thread::{expect_work, register},
 };

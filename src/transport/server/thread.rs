@@ -2,19 +2,19 @@
 
 use super::exchange;
 use super::handler::{Handler, Occasion, Status};
-use super::linger::Linger;
 use crate::error::{Result, error};
 use crate::job::{self, NoUnwind};
 use crate::lock::Lock;
 use crate::sys;
+use crate::transport::progress::linger::Linger;
 use crate::transport::progress::thread as progress_thread;
 use crate::transport::progress::transport::{self, Transport, is_networked};
 use crate::transport::tagged::router::Network;
 use crate::transport::tagged::{Channel, Outcome, Request, Selector};
 use crate::transport::wait::{self, On, Wait};
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -33,8 +33,6 @@ const STACK: usize = 8 << 20;
 
 static HANDLERS: Lock<BTreeMap<u64, Arc<dyn Handler>>> = Lock::new(BTreeMap::new());
 static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
-/// Its [`sys::thread::pointer`], or 0.
-static IDENTITY: AtomicUsize = AtomicUsize::new(0);
 static IS_CLOSING: AtomicBool = AtomicBool::new(false);
 /// Whether its ticks are slow.
 static IS_IDLE: AtomicBool = AtomicBool::new(false);
@@ -60,12 +58,6 @@ pub(crate) fn register(tag: u64, handler: Arc<dyn Handler>) -> Result<()> {
     Ok(())
 }
 
-/// Whether the caller is a handler.
-#[inline]
-pub(crate) fn is_this_thread() -> bool {
-    IDENTITY.load(Relaxed) == sys::thread::pointer()
-}
-
 /// Brings the next tick forward, if it is far away.
 pub(crate) fn expect_work() {
     if IS_IDLE.load(Relaxed) && IS_IDLE.swap(false, SeqCst) {
@@ -88,7 +80,6 @@ pub(in crate::transport) fn close(transport: &Transport) {
 
 fn serve(transport: &'static Transport) {
     sys::thread::prefer_short_slices();
-    IDENTITY.store(sys::thread::pointer(), Relaxed);
     let any = Selector {
         channel: Channel::SERVER,
         source: None,
@@ -97,7 +88,7 @@ fn serve(transport: &'static Transport) {
     };
     let mut server = Server {
         transport,
-        linger: Linger::default(),
+        linger: Linger::new(256),
         ticked: Duration::ZERO,
         worked: transport.now(),
         attended: Vec::new(),
@@ -113,7 +104,6 @@ fn serve(transport: &'static Transport) {
         buffer.truncate(BUFFER);
         buffer.shrink_to_fit();
     }
-    IDENTITY.store(0, Relaxed);
 }
 
 /// The times are those of the transport's clock.
@@ -136,7 +126,9 @@ impl Server {
         while !has_come() && self.read_inbox() {}
         if !has_come() {
             self.attend(Occasion::Drained);
-            if !self.linger.try_with(|| spin(self.transport, has_come)) {
+            let has_paid = self.linger.is_due() && spin(self.transport, has_come);
+            self.linger.note(has_paid);
+            if !has_paid {
                 self.sleep(request, has_come);
             }
         }

@@ -3,8 +3,10 @@
 //! A writer reserves whole cache lines by moving the tail, fills them, and stores the first word
 //! last. That word carries the parity of the lap, so the reader can tell it from the header that
 //! stood there a lap ago without clearing it: a message of one line costs one line's transfer. The
-//! other lines of a message are cleared, as users' bytes could pass for a header.
+//! other lines of a message are cleared, as users' bytes could pass for a header. Clearing also
+//! makes them the reader's alone, which on AMD's processors halves the time of the next write.
 
+use crate::heap::raw::{load_words, store_words};
 use crate::sync::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -44,13 +46,9 @@ impl<'a> Inbox<'a> {
 
     #[inline(always)]
     fn write(&self, position: u64, words: &[[u8; 8]]) {
-        let mut rest = words;
-        for run in self.runs(position, words.len()) {
-            for (place, &word) in run.iter().zip(rest) {
-                place.store(u64::from_ne_bytes(word), Relaxed);
-            }
-            rest = &rest[run.len()..];
-        }
+        let [first, second] = self.runs(position, words.len());
+        store_words(first, &words[..first.len()]);
+        store_words(second, &words[first.len()..]);
     }
 
     /// The low bits of a header at this position: 1 or 2, by lap.
@@ -92,6 +90,12 @@ impl<'a> Inbox<'a> {
         true
     }
 
+    /// An estimate, since others write and read meanwhile.
+    pub fn words_in_use(&self) -> usize {
+        let [head, tail] = [HEAD, TAIL].map(|at| self.control[at].load(Relaxed));
+        tail.saturating_sub(head) as usize
+    }
+
     /// Whether `pop` is worth a call. Any of the owner's threads may ask.
     #[inline]
     pub fn has_message(&self) -> bool {
@@ -111,7 +115,7 @@ impl<'a> Inbox<'a> {
         let end = head + 1 + u64::from(header as u32 >> 2);
         message.clear();
         for run in self.runs(head + 1, (end - head - 1) as usize) {
-            message.extend(run.iter().map(|word| word.load(Relaxed)));
+            load_words(run, message);
         }
         for line in (head + LINE..end).step_by(LINE as usize) {
             self.word(line).store(0, Relaxed);

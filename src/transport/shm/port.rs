@@ -61,10 +61,19 @@ impl<T> Port<T> {
         !(self.has_backlog() && self.backlog.contains_key(&to)) && self.push(to, head, body)
     }
 
+    /// Whether `len` bytes would leave at once, and leave a quarter of the inbox to others.
+    pub fn has_ample_room(&self, to: Pe, len: usize) -> bool {
+        !self.has_backlog() && self.inbox(to).words_in_use() + len / 8 <= RING_WORDS / 4 * 3
+    }
+
+    #[inline(always)]
+    fn inbox(&self, pe: Pe) -> &Inbox<'static> {
+        (self.inboxes[pe.index()].as_ref()).expect("the PE is on this host")
+    }
+
     #[inline(always)]
     fn push(&self, to: Pe, head: &[u64], body: &[u8]) -> bool {
-        let inbox = self.inboxes[to.index()].as_ref();
-        let pushed = (inbox.expect("the PE is on this host")).push(self.me.0, head, body);
+        let pushed = self.inbox(to).push(self.me.0, head, body);
         self.doorbell.ring();
         pushed
     }

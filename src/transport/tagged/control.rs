@@ -53,7 +53,7 @@ pub(crate) enum Control {
     /// The receiver has copied all of a message itself.
     Finish { send: u64 },
     /// This many bytes of eager messages have been received.
-    Credit(usize),
+    Credit { bytes: usize, is_medium: bool },
 }
 
 impl Control {
@@ -90,7 +90,7 @@ impl Control {
             }
             Self::PartCopied(p) => send(&[first(3, p.len), p.receive, p.start as u64, p.via]),
             Self::Finish { send: id } => send(&[4, id]),
-            Self::Credit(bytes) => send(&[first(5, bytes)]),
+            Self::Credit { bytes, is_medium } => send(&[first(5, bytes), is_medium.into()]),
             Self::CopyHalf {
                 send: id,
                 receive,
@@ -144,7 +144,10 @@ impl Control {
             }
             (3, &[receive, start, via]) => Self::PartCopied(part(receive, start, via)),
             (4, &[send]) => Self::Finish { send },
-            (5, []) => Self::Credit(len),
+            (5, &[is_medium]) => Self::Credit {
+                bytes: len,
+                is_medium: is_medium != 0,
+            },
             (6, &[send, receive, into]) => {
                 let into = CrossAddress(into);
                 Self::CopyHalf {

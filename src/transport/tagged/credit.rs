@@ -5,13 +5,14 @@
 //!
 //! A tiny message takes about as much of the receiver's memory as its request to send would, so
 //! holding its bytes back saves nothing. It has as much credit as a scope's requests could take.
+//!
+//! A *medium* message is too long to be promised the eager path, but takes it where it can. It has
+//! an account of its own, so that it never uses up the credit on which short ones may count.
 
 use super::control::Control;
-use super::router::Router;
+use super::router::{EAGER, Router};
 use crate::job::Pe;
 
-/// The longest message that travels with its envelope on any channel and transport.
-pub(super) const EAGER: usize = 8 << 10;
 /// What an unread message costs beside its bytes.
 const OVERHEAD: usize = 128;
 const TINY: usize = 64;
@@ -27,56 +28,55 @@ struct Account {
 }
 
 pub(crate) struct Credit {
-    limit: usize,
+    /// For short messages, and for medium ones.
+    limits: [usize; 2],
     tiny_limit: usize,
-    /// By world rank.
-    accounts: Box<[Account]>,
+    /// By world rank, and then like `limits`.
+    accounts: Box<[[Account; 2]]>,
 }
 
 impl Credit {
     pub fn new(n_pes: usize) -> Self {
         let share = ((64 << 20) / n_pes).max(4 * EAGER);
         Self {
-            limit: share.min(256 << 10),
+            limits: [share.min(256 << 10), ((16 << 20) / n_pes).min(1 << 20)],
             tiny_limit: share.min(MOST_SENDS * (TINY + OVERHEAD)),
-            accounts: vec![Account::default(); n_pes].into(),
+            accounts: vec![[Account::default(); 2]; n_pes].into(),
         }
     }
 
-    /// Whether only a lack of credit keeps a message from being eager.
-    pub fn is_short(&self, to: Pe, len: usize) -> bool {
-        len <= EAGER && !self.can_afford(to, len)
-    }
-
-    /// Whether a message that needs credit may be eager.
+    /// Whether there is credit for an eager message.
     #[inline]
     pub fn can_afford(&self, to: Pe, len: usize) -> bool {
+        let class = usize::from(len > EAGER);
         let limit = if len <= TINY {
             self.tiny_limit
         } else {
-            self.limit
+            self.limits[class]
         };
-        len <= EAGER && self.accounts[to.index()].spent as usize + len + OVERHEAD <= limit
+        self.accounts[to.index()][class].spent as usize + len + OVERHEAD <= limit
     }
 
     #[inline]
     pub fn spend(&mut self, to: Pe, len: usize) {
-        self.accounts[to.index()].spent += (len + OVERHEAD) as u32;
+        self.accounts[to.index()][usize::from(len > EAGER)].spent += (len + OVERHEAD) as u32;
     }
 
     /// Gives back the credit of an eager message that has been received, in lots.
     #[inline]
     pub fn repay(&mut self, router: &mut Router, source: Pe, len: usize) {
-        let owed = &mut self.accounts[source.index()].owed;
+        let is_medium = len > EAGER;
+        let owed = &mut self.accounts[source.index()][usize::from(is_medium)].owed;
         *owed += (len + OVERHEAD) as u32;
-        if *owed as usize >= self.limit / 4 {
-            Control::Credit(std::mem::take(owed) as usize).send(router, source, None);
+        if *owed as usize >= self.limits[usize::from(is_medium)] / 4 {
+            let bytes = std::mem::take(owed) as usize;
+            Control::Credit { bytes, is_medium }.send(router, source, None);
         }
     }
 
     /// `None` if that much was never spent.
-    pub(super) fn regain(&mut self, from: Pe, bytes: usize) -> Option<()> {
-        let spent = &mut self.accounts[from.index()].spent;
+    pub(super) fn regain(&mut self, from: Pe, bytes: usize, is_medium: bool) -> Option<()> {
+        let spent = &mut self.accounts[from.index()][usize::from(is_medium)].spent;
         *spent = spent.checked_sub(bytes.try_into().ok()?)?;
         Some(())
     }

@@ -1,7 +1,7 @@
 //! The tag matcher: it pairs messages with receives, and acts on control messages.
 
 use super::control::{Control, RequestToSend};
-use super::credit::{Credit, EAGER};
+use super::credit::Credit;
 use super::envelope::{Channel, Envelope, Header, Selector};
 use super::posted::{Landing, Posted};
 use super::queues::{PostedQueue, UnexpectedQueue};
@@ -71,11 +71,8 @@ impl Matcher {
         handle: RequestHandle,
     ) {
         let len = bytes.len();
-        let is_eager = match envelope.channel.needs_credit() {
-            true => self.credit.can_afford(to, len),
-            false if router.topology.peer(to).is_same_host() => len <= EAGER,
-            false => len <= router.network().longest_payload(),
-        };
+        let is_eager = router.can_carry(to, len)
+            && (!envelope.channel.needs_credit() || self.credit.can_afford(to, len));
         if !is_eager {
             return self
                 .rendezvous
@@ -186,7 +183,7 @@ impl Matcher {
             }
             Control::Introduction(proof) => rendezvous.on_introduction(source, proof),
             Control::Finish { send } => rendezvous.on_finish(send)?,
-            Control::Credit(bytes) => self.credit.regain(source, bytes)?,
+            Control::Credit { bytes, is_medium } => self.credit.regain(source, bytes, is_medium)?,
         }
         Some(())
     }

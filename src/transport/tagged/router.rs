@@ -10,6 +10,11 @@ use crate::transport::shm::port::Port;
 
 pub(crate) type Network = Protocol<Fabric>;
 
+/// The most bytes that a control message can always carry, on either way.
+pub(super) const EAGER: usize = 8 << 10;
+/// Up to here, two copies through an inbox cost less than a rendezvous.
+const LONGEST_IN_INBOX: usize = 64 << 10;
+
 pub(crate) struct Router {
     pub topology: &'static Topology,
     pub port: Port<Option<RequestHandle>>,
@@ -22,6 +27,17 @@ impl Router {
     pub fn network(&mut self) -> &mut Network {
         let closed = || job::fatal("symheap was used after it was finalised");
         self.network.as_mut().unwrap_or_else(closed)
+    }
+
+    /// Whether a message of this length should travel with its envelope now. A medium one must not
+    /// wait for room in an inbox, since its receiver could fetch it without the sender's help.
+    #[inline]
+    pub fn can_carry(&mut self, to: Pe, len: usize) -> bool {
+        len <= EAGER
+            || match self.topology.peer(to).is_same_host() {
+                true => len <= LONGEST_IN_INBOX && self.port.has_ample_room(to, len),
+                false => len <= self.network().longest_payload(),
+            }
     }
 
     /// Sends words and then bytes to a PE's matcher, in order with this PE's other control

@@ -2,7 +2,8 @@
 //!
 //! A plain store wakes nobody, so a wait spins, then yields, then sleeps in steps that are short
 //! beside the time that it has already waited. A doorbell cuts the sleep short if it waits for a
-//! neighbour, and the provider's wait object otherwise.
+//! neighbour, and the provider's wait object otherwise. Waking takes many round trips' time, so a
+//! wait that serves requests stays awake for twice the gap between the last two.
 
 use super::on::{On, Wait};
 use super::starvation;
@@ -16,6 +17,8 @@ use std::time::Duration;
 
 /// How long a wait keeps its core after the last sign of life.
 const YIELD_FOR: Duration = Duration::from_millis(5);
+/// Requests that come at most this far apart keep a wait on a core of its own awake for the next.
+const LONGEST_GAP: Duration = Duration::from_millis(250);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
@@ -73,6 +76,8 @@ struct Backoff<'a> {
     /// Read only once the spins are over, or for statistics.
     started: Option<Duration>,
     idle_since: Option<Duration>,
+    served_at: Option<Duration>,
+    awake_until: Duration,
     /// The doorbell that the next pause sleeps on. The caller tests its condition before then.
     armed: Option<Armed>,
     /// The doorbell has rung for others, as it may all the time, so the next sleep ignores it.
@@ -96,6 +101,8 @@ impl<'a> Backoff<'a> {
             spins: Self::spins(transport),
             started: topology.settings.stats.then(|| transport.now()),
             idle_since: None,
+            served_at: None,
+            awake_until: Duration::ZERO,
             armed: None,
             has_served: false,
             is_disturbed: false,
@@ -155,13 +162,17 @@ impl<'a> Backoff<'a> {
     fn give_way(&mut self) {
         let (transport, now) = (self.transport, self.transport.now());
         let waited = now - *self.started.get_or_insert(now);
-        let idle = now - *self.idle_since.get_or_insert(now);
         self.watchdog.check(transport, &self.wait, waited);
         let has_served = std::mem::take(&mut self.has_served);
         let (armed, polled) = (self.armed.take(), transport.now());
-        if transport.poll() || (is_networked() && transport.now() - polled > BUSY_POLL) {
+        let busy = transport.poll();
+        if busy || has_served {
+            self.note_service(now);
+        }
+        let idle = now - *self.idle_since.get_or_insert(now);
+        if busy || (is_networked() && transport.now() - polled > BUSY_POLL) {
             self.stir();
-        } else if idle < YIELD_FOR
+        } else if (idle < YIELD_FOR || now < self.awake_until)
             && starvation::try_yield(transport.topology.pes_per_core, polled, || transport.now())
         {
             self.spins = Self::spins(transport) / 8;
@@ -170,6 +181,16 @@ impl<'a> Backoff<'a> {
             self.stir();
         } else {
             self.sleep(armed, (idle / 64).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
+        }
+    }
+
+    fn note_service(&mut self, now: Duration) {
+        self.idle_since = None;
+        let gap = self.served_at.replace(now).map(|then| now - then);
+        if let Some(gap) = gap.filter(|&gap| gap <= LONGEST_GAP)
+            && !self.transport.topology.is_oversubscribed()
+        {
+            self.awake_until = self.awake_until.max(now + 2 * gap);
         }
     }
 
