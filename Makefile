@@ -1,7 +1,7 @@
 # The library itself needs only `cargo build`. The system packages are for tests and benchmarks.
 
 CARGO ?= cargo
-PACKAGES := libfabric1 python3-numpy
+PACKAGES := libfabric1 python3-numpy gdb
 # Every feature that needs nothing but Rust to build.
 FEATURES := rayon,ndarray,serde,cuda,rustfft
 

@@ -22,12 +22,12 @@ CRATES = ["src/lib.rs", "src/bin/symheap/main.rs", "capi/src/lib.rs", "rofi/src/
 LAYERS = {
     "src": [
         "sys",
-        "element error record sync config",
+        "element error origin record sync config",
         "launch",
         "boot",
         "job",
         "lock",
-        "heap op",
+        "heap op trace",
         "transport",
         "team",
         "sym",

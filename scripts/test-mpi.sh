@@ -14,6 +14,6 @@ for flavour in mpich openmpi; do
     cargo clean --quiet -p mpi-sys
     # With the packages and features of `make test`, only what depends on MPI is built again.
     set -- --workspace --features rayon,mpi
-    cargo build "$@" --example with_mpi --test mpi
+    cargo build "$@" --example with_mpi --test mpi --test manual
     cargo test "$@" --test mpi
 done

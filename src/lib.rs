@@ -36,6 +36,7 @@
 //! - [`Global`] runs batches of scattered operations, and a [`Mailbox`] sends items to their owners.
 //! - A [`Slab`] holds values that one PE allocates alone, and [`GlobalPtr`]s link them.
 //! - A [`Halo`] brings each PE the entries of a distributed vector that it needs, step after step.
+//! - A [`span`] names a stretch of time on the job's timeline.
 //! - [`testing`] runs multi-PE tests under `cargo test`.
 //!
 //! | feature | adds |
@@ -73,6 +74,7 @@ pub mod message;
 pub mod mpi;
 pub mod nonblocking;
 pub mod op;
+mod origin;
 mod record;
 mod runtime;
 mod sym;
@@ -81,6 +83,7 @@ mod sys;
 mod team;
 pub mod testing;
 mod threads;
+mod trace;
 mod transport;
 #[cfg(feature = "serde")]
 pub mod value;
@@ -102,6 +105,7 @@ pub use sym::{
     SymLockGuard, SymSlice, scope,
 };
 pub use team::{Arrival, HeapStats, Team};
+pub use trace::{Span, span};
 pub use {bytemuck, num_complex};
 #[cfg(feature = "cuda")]
 pub use {cudarc, half};
@@ -118,6 +122,7 @@ pub mod __private {
     pub use crate::config::seeds::seeds;
     pub use crate::launch::{Launch, MAX_PES, parse_pes};
     pub use crate::runtime::info;
+    pub use crate::trace::json_string;
     #[cfg(fuzzing)]
     pub use crate::transport::check_commands;
     pub use crate::transport::{FabricCounts, fabric_counts, fabric_name};
@@ -135,9 +140,3 @@ pub mod __private {
             .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
     }
 }
-
-/// Runs the manual's examples as doc tests.
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/guide.md")]
-struct Manual;

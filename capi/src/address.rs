@@ -2,7 +2,8 @@
 //!
 //! The inlined path only compares with the bounds in [`QUICK`]. Whatever it does not accept goes to
 //! a called path, which explains a mistake or does the operation after all. The bounds are empty
-//! outside `shmem_init` and `shmem_finalize` and under `SHMEM_DEBUG`, so neither costs a test.
+//! outside `shmem_init` and `shmem_finalize`, under `SHMEM_DEBUG` and while the job is recorded, so none
+//! of those costs a test.
 //! They cover the largest segment of global variables, and none if the PEs' executables differ.
 
 use std::ffi::c_int;
@@ -11,8 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::{iter, ptr};
 
-use symheap::bridge::{Peer, Place, Segment, Stream};
+use symheap::bridge::{self, Peer, Place, Segment, Stream};
 
+use crate::callers;
 use crate::contexts::Ctx;
 use crate::error::{Routine, fail};
 use crate::state::library::{self, Library};
@@ -46,7 +48,7 @@ pub fn open(library: &Library) {
     QUICK.heap.store(core.heap.addresses.start, Relaxed);
     QUICK.peers.store(core.peers.as_ptr().cast_mut(), Relaxed);
     QUICK.n_pes.store(core.peers.len(), Relaxed);
-    if library.debug {
+    if bridge::name_callers(callers::find) || library.debug {
         return;
     }
     QUICK.heap_len.store(core.heap.addresses.len(), Relaxed);
@@ -129,6 +131,7 @@ impl Span {
             len,
             is_word,
         } = self;
+        callers::note(routine);
         let library = library::get(routine);
         let Some((segment, name)) = segment_of(library, address) else {
             if self.is_constant(routine) {

@@ -14,6 +14,7 @@ mod active_sets;
 mod address;
 mod atomics;
 mod blocks;
+mod callers;
 mod collectives;
 mod contexts;
 mod device;

@@ -61,6 +61,43 @@ static void collectives(int *a, int *b, int *private) {
     CHECK(host[0] == npes - 1);
 }
 
+/* `a` and `b` have room for any type. The last PE's elements are 3, and the others' 1. */
+#define EVERY_FORM(T, N)                                                                                    \
+    {                                                                                                       \
+        T mine[MAX_PES], got[3 + 3 * MAX_PES], *from = (T *)a, *to = (T *)b, *all = to + 3, lowest = npes > 1 ? 1 : 3; \
+        EACH(i, npes) mine[i] = me == npes - 1 ? 3 : 1;                                                     \
+        shmemx_##N##_put_on_stream(from, mine, 1, me, stream);                                              \
+        shmemx_##N##_put_signal_on_stream(from, mine, npes, signal, 1, SHMEM_SIGNAL_ADD, me, stream);       \
+        shmemx_##N##_sum_reduce_on_stream(reversed, to, from, 1, stream);                                   \
+        shmemx_##N##_min_reduce_on_stream(reversed, to + 1, from, 1, stream);                               \
+        shmemx_##N##_max_reduce_on_stream(reversed, to + 2, from, 1, stream);                               \
+        shmemx_##N##_fcollect_on_stream(reversed, all, from, 1, stream);                                    \
+        shmemx_##N##_alltoall_on_stream(reversed, all + npes, from, 1, stream);                             \
+        shmemx_##N##_broadcast_on_stream(reversed, all + 2 * npes, from, npes, 0, stream);                  \
+        shmemx_##N##_get_on_stream(got, to, 3 + 3 * npes, me, stream);                                      \
+        CHECK(got[0] == (T)(npes + 2) && got[1] == lowest && got[2] == 3);                                  \
+        EACH(i, 3 * npes) CHECK(got[3 + i] == (i % npes == 0 || i >= 2 * npes ? 3 : 1));                    \
+    }
+
+static void every_form(int *a, int *b, uint64_t *signal, shmemx_stream_t stream) {
+    RMA_TYPES(ONE_FORM, EVERY_FORM)
+#define COMPLEX_SUM(T, N)                                                        \
+    {                                                                            \
+        T one = 1;                                                               \
+        shmemx_##N##_sum_reduce_on_stream(reversed, (T *)b, &one, 1, stream);    \
+        shmemx_getmem_on_stream(&one, b, sizeof one, me, stream);                \
+        CHECK(one == npes);                                                      \
+    }
+    COMPLEX_TYPES(ONE_FORM, COMPLEX_SUM)
+    shmemx_putmem_on_stream(a, "abcdefgh", 4, me, stream);
+    shmemx_putmem_signal_on_stream(a + 1, "efgh", 4, signal, 0, SHMEM_SIGNAL_SET, me, stream);
+    shmemx_signal_op_on_stream(signal, 2, SHMEM_SIGNAL_ADD, me, stream);
+    shmemx_alltoallmem_on_stream(SHMEM_TEAM_WORLD, b, a, 1, stream);
+    shmemx_fcollectmem_on_stream(SHMEM_TEAM_WORLD, a, b, 1, stream);
+    shmemx_getmem_on_stream(seen, a, npes, me, stream);
+    CHECK(!memcmp(seen, "abcdefgh", npes) && shmem_signal_fetch(signal) == 2);
+}
+
 static void streams(int *a, int *b, uint64_t *signal) {
     shmemx_stream_t stream;
     shmemx_bases_t bases;
@@ -77,6 +114,8 @@ static void streams(int *a, int *b, uint64_t *signal) {
     shmemx_barrier_on_stream(reversed, stream);
     shmemx_int_get_on_stream(seen, b + LEN, 3 + npes, right, stream);
     CHECK(seen[0] == npes - 1 && seen[1] == npes && seen[2] == npes - 1 && seen[2 + npes] == me);
+    shmem_barrier_all();
+    every_form(a, b, signal, stream);
 }
 
 int main(int argc, char **argv) {

@@ -5,18 +5,38 @@
 #define MAX_PES 8
 static long flag;
 
-#define SUM(T, N)                                                               \
-    {                                                                           \
-        T one = 1, total = 0;                                                   \
-        shmemx_##N##_sum_reduce_nb(reversed, &total, &one, 1, &requests[0]);    \
-        shmemx_request_wait(&requests[0]);                                      \
-        CHECK(total == npes);                                                   \
+#define ENDED(call) (call, shmemx_request_wait(&request))
+
+#define MOVES(T, N)                                                                        \
+    {                                                                                      \
+        T mine[MAX_PES], got[MAX_PES];                                                     \
+        EACH(i, npes) mine[i] = (T)(me + i);                                               \
+        ENDED(shmemx_##N##_broadcast_nb(reversed, got, mine, 1, 0, &request));             \
+        CHECK(got[0] == (T)(npes - 1));                                                    \
+        ENDED(shmemx_##N##_alltoall_nb(SHMEM_TEAM_WORLD, got, mine, 1, &request));         \
+        EACH(i, npes) CHECK(got[i] == (T)(me + i));                                        \
     }
+
+/* The last PE has 3, and the others 1. */
+#define REDUCE(T, N, op, expected)                                                         \
+    {                                                                                      \
+        T mine = me == npes - 1 ? 3 : 1, all = 0;                                          \
+        ENDED(shmemx_##N##_##op##_reduce_nb(reversed, &all, &mine, 1, &request));          \
+        CHECK(all == (T)(npes == 1 ? 3 : expected));                                       \
+    }
+#define ARITHMETIC(T, N) REDUCE(T, N, sum, npes + 2) REDUCE(T, N, prod, 3)
+#define ORDERED(T, N) MOVES(T, N) ARITHMETIC(T, N) REDUCE(T, N, min, 1) REDUCE(T, N, max, 3)
+#define BITWISE(T, N) REDUCE(T, N, and, 1) REDUCE(T, N, or, 3) REDUCE(T, N, xor, 2 + npes % 2)
 
 int main(void) {
     begin();
-    shmemx_request_t requests[4];
-    RMA_TYPES(ONE_FORM, SUM)
+    shmemx_request_t request, requests[4];
+    RMA_TYPES(ONE_FORM, ORDERED)
+    COMPLEX_TYPES(ONE_FORM, ARITHMETIC)
+    BITWISE_REDUCE_TYPES(ONE_FORM, BITWISE)
+    int first = me;
+    ENDED(shmemx_broadcastmem_nb(SHMEM_TEAM_WORLD, &first, &first, sizeof first, 0, &request));
+    CHECK(first == 0);
     for (int len = 0; len < 100000; len = 40 * len + 1) {
         int *copy = shmem_calloc(len + 1, sizeof(int)), *most = calloc(len + 1, sizeof(int));
         int *mine = calloc(MAX_PES * len + 1, sizeof(int)), *swapped = calloc(MAX_PES * len + 1, sizeof(int));

@@ -203,7 +203,10 @@ fn the_libraries_hold_exactly_the_declared_routines_under_both_names() {
 #[test]
 fn every_declared_routine_is_called_by_a_test() {
     let mut uncalled = declared("shmemx.h");
-    for name in PROGRAMS.into_iter().chain(["misuse"]) {
+    for name in PROGRAMS
+        .into_iter()
+        .chain(["misuse", "requests", "device", "traced"])
+    {
         let called = symbols(&["--undefined-only"], &build(name, &["-c"]));
         // Its other calls are mistakes, which show nothing about a result.
         let counts = |routine: &String| name != "misuse" || routine == "shmem_global_exit";

@@ -47,7 +47,9 @@ impl<T: Pod, const N: usize> SymArray<T, N> {
         self.team()
             .barrier_as(self.call(CallKind::EnterGlobalPhase));
         NoUnwind("a global phase").run(|| {
+            let span = self.team().phase_span("global phase", leave.origin);
             let result = body(GlobalView(self));
+            drop(span);
             self.team().barrier_as(leave);
             result
         })

@@ -12,7 +12,7 @@ mod store;
 use std::env;
 
 use crate::error::{Result, error};
-use crate::launch::environment::{check_alone, requested_pes};
+use crate::launch::environment::{check_alone, requested_pes, wants_gdb};
 use crate::{launch, sys};
 
 pub(crate) use launcher::{Launcher, Watch, let_output_drain};
@@ -31,7 +31,7 @@ pub(crate) fn connect() -> Result<Box<dyn Launcher>> {
         };
     }
     check_alone()?;
-    if let Some(pes) = requested_pes()? {
+    if let Some(pes) = requested_pes()?.or(wants_gdb().then_some(1)) {
         match launch::relaunch(pes)? {}
     }
     Ok(Box::new(singleton::Singleton))

@@ -37,3 +37,10 @@ pub fn abort_after(limit: std::time::Duration, status: i32) {
 pub fn abort(status: i32) -> ! {
     job::abort(status)
 }
+
+/// Has `find(name, routine)` name the C routine and the caller of each event, if the job is recorded.
+/// It says whether it is.
+pub fn name_callers(find: crate::trace::FindCaller) -> bool {
+    _ = crate::trace::FIND_CALLER.set(find);
+    crate::trace::is_on()
+}

@@ -1,5 +1,7 @@
 //! Progress, for routines that wait or test.
 
+use crate::origin::Origin;
+use crate::trace::{self, Event, Kind};
 use crate::transport::{self, wait};
 
 /// Sends what is buffered and serves other PEs.
@@ -11,6 +13,8 @@ pub fn poll() {
 /// Repeats `attempt` until it gives something. `describe` completes "has waited 5 s for".
 #[inline]
 pub fn wait_for<R>(describe: &dyn Fn() -> String, attempt: impl FnMut() -> Option<R>) -> R {
+    let origin = Origin::caller();
+    let _span = trace::begin(|| Event::new(Kind::Wait, "wait_until", origin));
     wait::for_value(describe, attempt)
 }
 

@@ -5,6 +5,7 @@ mod parse;
 pub(crate) mod seeds;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub(crate) use memory::Limits;
@@ -52,6 +53,10 @@ pub(crate) struct Settings {
     pub peer_timeout: Duration,
     /// Whether to print statistics at exit.
     pub stats: bool,
+    /// The file for the job's timeline.
+    pub trace: Option<PathBuf>,
+    /// The most events that a PE lists there.
+    pub trace_events: usize,
     /// Whether to ask for huge pages.
     pub huge_pages: bool,
     /// Whether to do without the progress thread.
@@ -94,6 +99,12 @@ impl Settings {
                 .get("SYMHEAP_PEER_TIMEOUT", parse::seconds)?
                 .unwrap_or(Duration::from_secs(60)),
             stats: vars.get("SYMHEAP_STATS", parse::switch)?.unwrap_or(false),
+            trace: vars.0("SYMHEAP_TRACE")
+                .filter(|path| !path.is_empty())
+                .map(PathBuf::from),
+            trace_events: vars
+                .get("SYMHEAP_TRACE_EVENTS", parse::count)?
+                .unwrap_or(250_000),
             huge_pages: vars
                 .get("SYMHEAP_HUGE_PAGES", parse::switch)?
                 .unwrap_or(true),
@@ -120,6 +131,11 @@ impl Settings {
         })
     }
 
+    /// Whether operations are counted or listed.
+    pub(crate) fn is_observed(&self) -> bool {
+        self.stats || self.trace.is_some()
+    }
+
     /// Each variable with the value in force, for people to read.
     pub(crate) fn describe(&self) -> Vec<(&'static str, String)> {
         let or = |value: Option<String>, unset: &str| value.unwrap_or_else(|| unset.into());
@@ -143,6 +159,14 @@ impl Settings {
             ("SYMHEAP_TIMEOUT", or(self.timeout.map(seconds), "off")),
             ("SYMHEAP_PEER_TIMEOUT", seconds(self.peer_timeout)),
             ("SYMHEAP_STATS", word(self.stats, ["off", "on"])),
+            (
+                "SYMHEAP_TRACE",
+                or(
+                    self.trace.as_ref().map(|path| path.display().to_string()),
+                    "off",
+                ),
+            ),
+            ("SYMHEAP_TRACE_EVENTS", self.trace_events.to_string()),
             ("SYMHEAP_HUGE_PAGES", word(self.huge_pages, ["off", "on"])),
             (
                 "SYMHEAP_PROGRESS",
@@ -168,6 +192,12 @@ impl Settings {
 /// The value of an on-or-off variable that is not among the [`Settings`].
 pub(crate) fn switch(name: &str) -> Result<Option<bool>> {
     Variables(&|name| std::env::var_os(name)).get(name, parse::switch)
+}
+
+/// The value of a variable that names a PE, and is not among the [`Settings`].
+pub(crate) fn rank(name: &str) -> Result<Option<usize>> {
+    let parse = |text: &str| text.parse().map_err(|_| "the number of a PE".into());
+    Variables(&|name| std::env::var_os(name)).get(name, parse)
 }
 
 /// An environment; tests supply their own.
@@ -263,6 +293,8 @@ mod tests {
             ("SYMHEAP_TIMEOUT", "0.25", "0.25 s"),
             ("SYMHEAP_PEER_TIMEOUT", "5", "5 s"),
             ("SYMHEAP_STATS", "1", "on"),
+            ("SYMHEAP_TRACE", "a b.json", "a b.json"),
+            ("SYMHEAP_TRACE_EVENTS", "9", "9"),
             ("SYMHEAP_HUGE_PAGES", "No", "off"),
             ("SYMHEAP_PROGRESS", "manual", "manual"),
             ("SYMHEAP_ATOMICS", "nic", "nic"),

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::lock::Lock;
 use crate::team::Allocation;
 use crate::transport::{self, Peer, wait};
-use crate::{Signal, job, runtime};
+use crate::{Signal, job, runtime, trace};
 use cudarc::driver::sys::{self as cu, CUresult};
 use cudarc::driver::{CudaContext, CudaStream};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -79,6 +79,7 @@ impl Gpu {
     /// Runs `body` with a stream that nothing else uses, and waits for what it starts.
     pub fn blocking<R>(&self, site: Site, body: impl FnOnce(Queue) -> R) -> R {
         transport::get().assert_open();
+        let _span = trace::begin(|| trace::Event::new(trace::Kind::Wait, site.name, site.origin));
         let (_entered, spare) = (self.enter(site), self.spare_streams.lock().pop());
         let stream = spare.unwrap_or_else(|| site.expect(queue::new_stream()));
         // SAFETY: the stream is never destroyed.
@@ -97,6 +98,7 @@ impl Gpu {
         let Order::On(stream) = order else {
             return self.blocking(site, body);
         };
+        let _span = trace::begin(|| trace::Event::new(trace::Kind::Wait, site.name, site.origin));
         let _entered = self.enter(site);
         // SAFETY: the conditions are the caller's.
         let result = body(unsafe { Queue::new(stream, site) });

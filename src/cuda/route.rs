@@ -12,6 +12,7 @@ use super::staging::{self, End, Stage};
 use super::transfer::{Memory, Side, Space, Transfer};
 use crate::job::NoUnwind;
 use crate::team::refuse_in_handler;
+use crate::trace::{self, Event};
 use crate::transport::{self, Completion, Contexts, wait};
 use crate::{Cmp, Signal};
 use cudarc::driver::sys::CUstreamWaitValue_flags::*;
@@ -25,6 +26,8 @@ impl Gpu {
     pub unsafe fn transfer(&self, queue: Queue, transfer: Transfer) {
         let transfer = transfer.joined();
         let [from, to] = [transfer.from.first, transfer.to.first];
+        let peer = [from, to].into_iter().find_map(Memory::remote_pe);
+        let _span = trace::begin(|| Event::transfer("copy", peer, transfer.len()));
         let needs_copy = transfer.overlaps() || !(from.is_local() || to.is_local());
         // SAFETY: the conditions are the caller's.
         unsafe {

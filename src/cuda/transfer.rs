@@ -1,6 +1,7 @@
 //! What a copy is, without types: equal blocks, from one space of memory to another.
 
 use crate::heap::{Offset, Region, Source};
+use crate::job::Pe;
 use crate::transport::{Ctx, Peer};
 use std::ops::Range;
 
@@ -57,6 +58,13 @@ impl Memory {
 
     pub fn is_local(self) -> bool {
         matches!(self.space, Space::Host | Space::Gpu)
+    }
+
+    pub fn remote_pe(self) -> Option<Pe> {
+        match self.space {
+            Space::RemoteHost(peer, _) | Space::RemoteDevice(peer) => Some(peer.pe()),
+            Space::Host | Space::Gpu => None,
+        }
     }
 
     pub fn as_ptr(self) -> *mut u8 {

@@ -9,6 +9,7 @@
 
 use crate::job::NoUnwind;
 use crate::team::{Call, CallKind, Origin, Team};
+use crate::trace::{self, Event, Kind};
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Completion, Ctx, Doorbell};
 use crate::{Result, SymSlice};
@@ -161,6 +162,7 @@ impl<T: Pod> Exchange<T> {
         mut pack: impl FnMut(usize, &mut [T]),
     ) {
         assert!(self.open.is_none(), "the last exchange was not finished");
+        let _span = trace::begin(|| self.event(&call, direction));
         let sequence = self.sequence.wrapping_add(1);
         self.signals.local().at(BEGUN).put(sequence.into());
         let position = self.team().begin_exchange(&call);
@@ -208,6 +210,7 @@ impl<T: Pod> Exchange<T> {
     #[inline]
     pub fn finish(&mut self, mut unpack: impl FnMut(usize, &[T])) {
         let open = self.open.as_ref().expect("an exchange was started");
+        let _span = trace::begin(|| self.event(&open.call, open.direction).continued());
         let parity = self.sequence as usize % 2;
         for (index, partner) in self.partners.iter().enumerate() {
             self.wait_for(partner, open);
@@ -219,6 +222,20 @@ impl<T: Pod> Exchange<T> {
         }
         self.sent.wait(format_args!("the puts of {}", open.call));
         self.open = None;
+    }
+
+    /// Its waits know which partner they need.
+    fn event(&self, call: &Call, direction: Direction) -> Event<'static> {
+        let sent = self
+            .partners
+            .iter()
+            .map(|partner| partner.link.sends[direction as usize]);
+        let (kind, bytes) = (Kind::Wait, sent.sum::<usize>() * size_of::<T>());
+        Event {
+            kind,
+            bytes,
+            ..self.team().event(call)
+        }
     }
 
     #[inline]

@@ -6,6 +6,7 @@
 use std::ffi::{c_int, c_void};
 use std::fmt::{self, Write as _};
 use std::io::{self, Write as _};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8};
 use std::time::Duration;
@@ -43,6 +44,9 @@ impl Step {
 static STEP: AtomicU8 = AtomicU8::new(0);
 /// The status with which the process is ending.
 static STATUS: AtomicI32 = AtomicI32::new(1);
+
+/// What saves a layer's buffers as the job ends early. It allocates nothing.
+pub(crate) static BEFORE_ABORT: OnceLock<fn()> = OnceLock::new();
 
 /// Has Rust's standard output allocate its buffer now, and not when [`abort`] flushes it.
 pub(super) fn prepare() {
@@ -133,6 +137,7 @@ pub(crate) fn abort(status: i32) -> ! {
         STATUS.store(status, SeqCst);
     }
     if Step::Flush.begin() {
+        BEFORE_ABORT.get().inspect(|save| save());
         process::flush_c_streams();
         // It panics if this thread was interrupted while it printed.
         let _ = std::panic::catch_unwind(|| io::stdout().flush());

@@ -14,7 +14,9 @@ use member::{Member, with_launcher};
 
 #[cfg(feature = "bridge")]
 pub(crate) use failure::abort_after;
-pub(crate) use failure::{NoUnwind, abort, fatal, report, report_if_out_of_descriptors};
+pub(crate) use failure::{
+    BEFORE_ABORT, NoUnwind, abort, fatal, report, report_if_out_of_descriptors,
+};
 pub(crate) use member::Pe;
 pub(crate) use watch::reports_asked;
 

@@ -9,6 +9,8 @@ use crate::error::{Result, error};
 pub const MAX_PES: usize = 1024;
 
 pub(crate) const NPES_VARIABLE: &str = "SYMHEAP_NPES";
+pub(crate) const GDB_VARIABLE: &str = "SYMHEAP_GDB";
+pub(crate) const STDIN_VARIABLE: &str = "SYMHEAP_STDIN";
 
 /// PALS gives each process its rank, but the size only of its host's part of the job.
 const PALS_RANK: &str = "PALS_RANKID";
@@ -101,4 +103,9 @@ pub fn parse_pes(source: &str, text: &OsStr) -> Result<usize> {
 pub(crate) fn requested_pes() -> Result<Option<usize>> {
     let text = env::var_os(NPES_VARIABLE).filter(|text| !text.is_empty());
     text.map(|text| parse_pes(NPES_VARIABLE, &text)).transpose()
+}
+
+/// Whether a PE is to run under gdb, which takes a launcher even for one.
+pub(crate) fn wants_gdb() -> bool {
+    env::var_os(GDB_VARIABLE).is_some_and(|text| !text.is_empty())
 }

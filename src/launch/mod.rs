@@ -31,6 +31,7 @@ impl Launch {
     ///
     /// This takes over the process's signals and children, so the caller must exit afterwards.
     pub fn run(&self) -> Result<u8> {
+        let reader = self.reader()?;
         // The spare ones are for the launcher itself and for what the process had open before.
         let files = (self.pes() * spawn::FILES_PER_PE + 64) as u64;
         sys::open_files::allow(files).map_err(|limit| {
@@ -43,13 +44,17 @@ impl Launch {
         })?;
         let system = |e| error!(System, "cannot set up the launcher: {e}");
         let signals = signals::Signals::catch().map_err(system)?;
-        let started = match spawn::start(self) {
+        let started = match spawn::start(self, reader) {
             Ok(started) => started,
             Err(failure) => return Ok(failure.report()),
         };
         let relay = output::Relay::start(started.outputs, self.tag_output).map_err(system)?;
-        let failure =
-            supervisor::supervise(&started.pids, server::Server::new(started.links), &signals);
+        let failure = supervisor::supervise(
+            &started.pids,
+            server::Server::new(started.links),
+            &signals,
+            self.gdb,
+        );
         // Whoever reads our output may take for ever, and ^C must work meanwhile.
         drop(signals);
         let failure = failure.filter(|failure| failure.status != 0);

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::environment::MAX_PES;
+use super::environment::{GDB_VARIABLE, MAX_PES, STDIN_VARIABLE};
 use crate::config;
 use crate::error::{Result, error};
 
@@ -15,6 +15,10 @@ pub struct Launch {
     pub tag_output: bool,
     /// Whether PEs are bound to cores when there are enough.
     pub bind: bool,
+    /// The PE that runs under gdb.
+    pub gdb: Option<usize>,
+    /// The PE that reads standard input, if not that one or PE 0.
+    pub stdin: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -34,6 +38,8 @@ impl Launch {
             programs: vec![Program { pes, path, argv }],
             tag_output: config::switch("SYMHEAP_TAG_OUTPUT")?.unwrap_or(false),
             bind: config::switch("SYMHEAP_BIND")?.unwrap_or(true),
+            gdb: config::rank(GDB_VARIABLE)?,
+            stdin: config::rank(STDIN_VARIABLE)?,
         })
     }
 
@@ -49,6 +55,30 @@ impl Launch {
         }
         self.programs.push(Program { pes, path, argv });
         Ok(())
+    }
+
+    /// The PE that reads standard input. It fails if the options name one that they cannot.
+    pub(super) fn reader(&self) -> Result<usize> {
+        let (gdb, stdin) = (
+            format!("--gdb or {GDB_VARIABLE}"),
+            format!("--stdin or {STDIN_VARIABLE}"),
+        );
+        for (option, pe) in [(&gdb, self.gdb), (&stdin, self.stdin)] {
+            if let Some(pe) = pe.filter(|&pe| pe >= self.pes()) {
+                return Err(error!(
+                    Config,
+                    "{option} is {pe}, but the job has PEs 0 to {}",
+                    self.pes() - 1
+                ));
+            }
+        }
+        match self.gdb.zip(self.stdin) {
+            Some((a, b)) if a != b => Err(error!(
+                Config,
+                "{stdin} is {b}, but gdb on PE {a} needs standard input"
+            )),
+            _ => Ok(self.gdb.or(self.stdin).unwrap_or(0)),
+        }
     }
 
     pub(super) fn pes(&self) -> usize {

@@ -34,10 +34,13 @@ struct Place<'a> {
     /// The position of its program on the command line.
     app: usize,
     cpus: Option<&'a [usize]>,
+    reads_input: bool,
+    /// The PE that runs under gdb.
+    gdb: Option<usize>,
 }
 
 /// Starts every PE. After a failure, those already started die with the launcher.
-pub(super) fn start(launch: &Launch) -> Result<Started, Ending> {
+pub(super) fn start(launch: &Launch, reader: usize) -> Result<Started, Ending> {
     let pes = launch.pes();
     let shares = if launch.bind {
         bind::shares(pes)
@@ -49,11 +52,39 @@ pub(super) fn start(launch: &Launch) -> Result<Started, Ending> {
         for _ in 0..program.pes {
             let pe = started.pids.len();
             let cpus = shares.get(pe).map(Vec::as_slice);
-            start_pe(program, Place { pe, pes, app, cpus }, &mut started)
-                .map_err(|cause| cannot_start(program, pe, cause))?;
+            let (reads_input, gdb) = (pe == reader, launch.gdb);
+            let debugger = (gdb == Some(pe)).then(|| under_gdb(program));
+            let program = debugger.as_ref().unwrap_or(program);
+            start_pe(
+                program,
+                Place {
+                    pe,
+                    pes,
+                    app,
+                    cpus,
+                    reads_input,
+                    gdb,
+                },
+                &mut started,
+            )
+            .map_err(|cause| cannot_start(program, pe, cause))?;
         }
     }
     Ok(started)
+}
+
+/// gdb, with the program loaded and not started. It exits with the program's status.
+fn under_gdb(program: &Program) -> Program {
+    let start = ["gdb", "-quiet", "-return-child-result", "--args"].map(Into::into);
+    let rest = [&program.path]
+        .into_iter()
+        .chain(program.argv.iter().skip(1));
+    let argv = start.into_iter().chain(rest.cloned()).collect();
+    Program {
+        pes: 1,
+        path: "gdb".into(),
+        argv,
+    }
 }
 
 fn cannot_start(program: &Program, pe: usize, error: io::Error) -> Ending {
@@ -86,10 +117,20 @@ fn start_pe(program: &Program, place: Place, all: &mut Started) -> io::Result<()
         .env("PMI_FD", pe_socket.as_raw_fd().to_string())
         .env("PMI_RANK", place.pe.to_string())
         .env("PMI_SIZE", place.pes.to_string());
-    if place.pe > 0 {
+    if !place.reads_input {
         command.stdin(Stdio::null());
     }
-    let outputs = capture_output(&mut command)?;
+    if place.gdb.is_some() {
+        command
+            .env("SYMHEAP_TIMEOUT", "0")
+            .env("SYMHEAP_PEER_TIMEOUT", "1e9");
+    }
+    let outputs = match place.gdb {
+        Some(pe) if pe == place.pe => [None, None],
+        // ^C is meant for gdb, so these leave the terminal's process group.
+        Some(_) => capture_output(command.process_group(0))?,
+        None => capture_output(&mut command)?,
+    };
     let lifeline = File::from(OwnedFd::from(lifeline));
     let (number, inode) = (pe_lifeline.as_raw_fd(), lifeline.metadata()?.ino());
     let inherited = vec![pe_socket.into(), pe_lifeline.into()];

@@ -68,10 +68,17 @@ struct Supervisor {
     departed: Option<usize>,
     /// The last signal by which the user asked the job to end.
     interrupt: Option<c_int>,
+    /// The PE under gdb. Its session outlasts a failure of the job.
+    debugged: Option<usize>,
 }
 
 /// Returns once every PE is reaped, with the reason if the job was cut short.
-pub(super) fn supervise(pids: &[u32], server: Server, signals: &Signals) -> Option<Ending> {
+pub(super) fn supervise(
+    pids: &[u32],
+    server: Server,
+    signals: &Signals,
+    debugged: Option<usize>,
+) -> Option<Ending> {
     let pes = pids
         .iter()
         .map(|&pid| Pe {
@@ -89,6 +96,7 @@ pub(super) fn supervise(pids: &[u32], server: Server, signals: &Signals) -> Opti
         unfinished: None,
         departed: None,
         interrupt: None,
+        debugged,
     };
     while job.pes.iter().any(|pe| pe.pid.is_some()) {
         let mut fds = vec![fd::interest(signals.fd(), libc::POLLIN)];
@@ -158,7 +166,8 @@ impl Supervisor {
     }
 
     fn signal_all(&self, signal: c_int) {
-        self.living()
+        let is_spared = |pe| Some(pe) == self.debugged && self.interrupt.is_none();
+        (self.living().filter(|&(pe, _)| !is_spared(pe)))
             .for_each(|(_, pid)| process::kill(pid, signal));
     }
 
@@ -169,9 +178,12 @@ impl Supervisor {
             reached_pes,
         }: Signal,
     ) {
-        if number == libc::SIGCHLD {
+        if number == libc::SIGCHLD || (reached_pes && self.debugged.is_some()) {
             return;
         }
+        // PEs may handle one request to end, to save their work. A second one is enforced.
+        let is_second = !matches!(number, libc::SIGUSR1 | libc::SIGUSR2)
+            && self.interrupt.replace(number).is_some();
         if number == libc::SIGUSR1 {
             for (pe, pid) in self.living() {
                 ask_for_report(pid, self.pes[pe].stage == Stage::Joined);
@@ -179,10 +191,7 @@ impl Supervisor {
         } else if !reached_pes {
             self.signal_all(number);
         }
-        // PEs may handle one request to end, to save their work. A second one is enforced.
-        if !matches!(number, libc::SIGUSR1 | libc::SIGUSR2)
-            && self.interrupt.replace(number).is_some()
-        {
+        if is_second {
             self.fail(
                 128 + number as u8,
                 interrupted(number),

@@ -3,6 +3,8 @@
 use super::Status;
 use super::address::misfit;
 use crate::job::Pe;
+use crate::origin::Origin;
+use crate::trace::{self, Event, Kind};
 use crate::transport::tagged::{Outcome, Request, Selector};
 use crate::transport::wait::{self, On, Wait};
 use crate::{Result, Team, transport};
@@ -50,6 +52,21 @@ impl Operation {
         }
     }
 
+    /// What the record of a job says of it.
+    pub fn event(&self, team: &Team) -> Event<'static> {
+        let (name, peer, bytes) = match self.goal {
+            Goal::Send { to, bytes, .. } => ("send", Some(to), bytes),
+            Goal::Receive { from, .. } => ("recv", from.source, 0),
+        };
+        let team = Some((team.id(), team.n_pes()));
+        Event {
+            peer,
+            bytes,
+            team,
+            ..Event::new(Kind::Transfer, name, Origin::Source(self.caller))
+        }
+    }
+
     /// Who can be at the other end.
     #[inline]
     fn partner<'a>(&self, team: &'a Team) -> On<'a> {
@@ -65,6 +82,7 @@ impl Operation {
     /// Waits for something that takes the program at the other end.
     #[inline]
     pub fn until(&self, team: &Team, ready: impl FnMut() -> bool) {
+        let _span = trace::begin(|| self.event(team).continued());
         wait::until(
             Wait::new(self.partner(team), &|| self.describe(team)),
             ready,
@@ -73,6 +91,7 @@ impl Operation {
 
     #[inline]
     pub fn wait(&self, team: &Team, request: &Request) -> Outcome {
+        let _span = trace::begin(|| self.event(team).continued());
         wait::request::outcome(request, self.partner(team), &|| self.describe(team))
     }
 

@@ -5,6 +5,7 @@ use super::pending::{Extra, Pending, Scatter, ScopedRequest};
 use super::{Match, Status, unit};
 use crate::heap::Region;
 use crate::job::NoUnwind;
+use crate::trace;
 use crate::transport::tagged::{Parts, Request, Room, Selector};
 use crate::transport::wait;
 use crate::{Element, Result, Scope, Team, transport};
@@ -216,6 +217,7 @@ impl Team {
             unit,
             room: into.len(),
         });
+        let _span = trace::begin(|| operation.event(self));
         let room = Room {
             buffer: into.into(),
             unit,
@@ -270,6 +272,7 @@ impl Team {
             let buffer = Region::from_raw(buffer.cast(), buffer.len());
             transport::get().receive(from, Room { buffer, unit, many }, &entry.request);
         }
+        drop(trace::begin(|| entry.operation.event(self)));
         scope.messages::<Pending>().add_receive(entry.clone());
         (entry, buffer, list)
     }

@@ -4,6 +4,7 @@ use super::operation::{Goal, Operation};
 use super::pending::{Extra, Pending, ScopedRequest};
 use super::{To, unit};
 use crate::job::{NoUnwind, Pe};
+use crate::trace;
 use crate::transport::tagged::{Envelope, Request};
 use crate::{Element, Scope, Team, transport};
 use bytemuck::Pod;
@@ -73,20 +74,22 @@ impl Team {
     fn send_bytes(&self, to: To, bytes: &[u8]) {
         let (transport, (to, envelope)) = (transport::get(), to.resolve(self));
         transport.assert_open();
+        let (tag, len) = (envelope.tag, bytes.len());
+        let operation = Operation::new(Goal::Send {
+            to,
+            tag,
+            bytes: len,
+        });
+        let _span = trace::begin(|| operation.event(self));
         if !transport.send_at_once(to, envelope, bytes) {
-            self.send_and_wait(to, envelope, bytes);
+            self.send_and_wait(&operation, to, envelope, bytes);
         }
     }
 
     #[inline(never)]
     #[track_caller]
-    fn send_and_wait(&self, to: Pe, envelope: Envelope, bytes: &[u8]) {
+    fn send_and_wait(&self, operation: &Operation, to: Pe, envelope: Envelope, bytes: &[u8]) {
         let (transport, request) = (transport::get(), Request::default());
-        let operation = Operation::new(Goal::Send {
-            to,
-            tag: envelope.tag,
-            bytes: bytes.len(),
-        });
         NoUnwind("a send").run(|| {
             // SAFETY: the request and the bytes outlive the wait.
             unsafe { transport.send(to, envelope, bytes.into(), &request) };
@@ -105,6 +108,7 @@ impl Team {
             bytes: len,
         };
         let entry = ScopedRequest::new(self, Operation::new(goal), extra);
+        let _span = trace::begin(|| entry.operation.event(self));
         let bytes = entry.extra.gathered().unwrap_or(lent);
         // SAFETY: the scope keeps the entry until it has an outcome, and waits for that, or
         // detaches the send, before the borrow ends.

@@ -14,7 +14,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(super) struct Profile {
     /// The settings that every PE must share, in the order of [`Self::SHARED`]; 0 is unset.
-    shared: [u64; 5],
+    shared: [u64; 6],
     /// The same for PEs under one kernel.
     machine: u64,
     /// The same for PEs that also share a network namespace.
@@ -49,12 +49,13 @@ fn own_core_mask() -> Vec<u8> {
 }
 
 impl Profile {
-    const SHARED: [&str; 5] = [
+    const SHARED: [&str; 6] = [
         "SHMEM_SYMMETRIC_SIZE",
         "SYMHEAP_PES_PER_HOST",
         "SYMHEAP_PROGRESS",
         "SYMHEAP_ATOMICS",
         "SYMHEAP_ENDPOINT",
+        "SYMHEAP_TRACE",
     ];
 
     pub fn own(settings: &Settings, file: [u64; 3], globals: usize) -> Self {
@@ -75,6 +76,7 @@ impl Profile {
             settings.manual_progress.into(),
             settings.native_atomics.into(),
             settings.connected_endpoints.into(),
+            settings.trace.is_some().into(),
         ];
         Self {
             shared,
@@ -125,7 +127,7 @@ impl Profile {
         Ok(Self {
             host_name,
             core_mask,
-            shared: [next()?, next()?, next()?, next()?, next()?],
+            shared: [next()?, next()?, next()?, next()?, next()?, next()?],
             machine: next()?,
             namespace: next()?,
             network: next()?,
@@ -144,7 +146,8 @@ impl Profile {
             (1, count) => count.to_string(),
             (2, _) => "manual".into(),
             (3, _) => "nic".into(),
-            _ => "msg".into(),
+            (4, _) => "msg".into(),
+            _ => "set".into(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The start and the end of a PE's life, as the program sees them.
 
+use super::observation;
 use super::start::{self, Options};
 use crate::error::{Result, error};
 use crate::lock::Lock;
@@ -7,7 +8,7 @@ use crate::sym::{held, lock};
 use crate::team::{Call, CallKind, Origin, Team};
 use crate::transport::wait::finalize;
 use crate::transport::{self, Contexts};
-use crate::{job, sys};
+use crate::{job, sys, trace};
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
@@ -78,6 +79,7 @@ pub(crate) fn end_process(status: c_int) {
         // The launcher, which sees no orderly end, stops the other PEs.
         transport.abandon();
     }
+    trace::flush(true);
 }
 
 /// Completes this PE's operations, and waits until every PE has entered the same finalisation.
@@ -88,7 +90,11 @@ pub(crate) fn finalize_barrier(world: &Team, call: Call, is_last: bool) {
     if is_last {
         transport::stop_kernel_copies();
     }
-    finalize::during(is_last.then(held::tokens), || world.empty_round(call));
+    finalize::during(is_last.then(held::tokens), || {
+        world.empty_round(call);
+        is_last.then(|| observation::report(world));
+    });
+    trace::flush(false);
 }
 
 /// Follows the barrier of C's last finalisation. The PE has then finished, unless it [resumes](resume).

@@ -5,6 +5,7 @@ mod atomics;
 mod info;
 mod life;
 mod neighbours;
+mod observation;
 mod placement;
 mod preferences;
 mod sizing;

@@ -1,9 +1,9 @@
 //! Start-up: find the other PEs, map the neighbours' memory, and open the network if it is needed.
 
 use super::address_exchange::{Profile, Profiles};
-use super::neighbours;
 use super::preferences::Preferences;
 use super::sizing::Sizing;
+use super::{neighbours, observation};
 use crate::boot::{self, Launcher};
 use crate::config::Settings;
 use crate::error::{Bytes, Result, error};
@@ -113,6 +113,13 @@ pub(super) fn start(options: Options) -> Result<Team> {
     }));
     transport::start(topology, provider)?;
     let world = Team::world(topology);
-    world.empty_round(Call::new(CallKind::Init, Origin::Routine("start-up")));
+    let (call, mut wants_table) = (
+        Call::new(CallKind::Init, Origin::Routine("start-up")),
+        [u8::from(topology.settings.stats)],
+    );
+    world.collective(call, |collective| {
+        collective.round(&mut wants_table, |ours, theirs| ours[0] |= theirs[0])
+    });
+    observation::start(&world, wants_table != [0])?;
     Ok(world)
 }

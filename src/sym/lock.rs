@@ -5,7 +5,9 @@ use super::{Place, Remote, SymBox, scope};
 use crate::Result;
 use crate::heap::Offset;
 use crate::op::Sum;
+use crate::origin::Origin;
 use crate::team::{Team, refuse_in_handler};
+use crate::trace::{self, Event, Kind};
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Contexts, Peer};
 use std::fmt::Display;
@@ -41,7 +43,10 @@ impl Tickets {
     }
 
     /// `caller` is for the report of a stuck wait.
+    #[track_caller]
     pub fn acquire(self, caller: &dyn Display) {
+        let origin = Origin::caller();
+        let _span = trace::begin(|| Event::new(Kind::Wait, "lock", origin));
         // Both travel together, so that a free lock on another host takes one round trip.
         let mut ticket = 0;
         let served = scope(|scope| {

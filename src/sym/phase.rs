@@ -8,6 +8,7 @@ use super::{Place, ReadOnly, RemoteSlice, SymBox, SymSlice};
 use crate::heap::Offset;
 use crate::job::NoUnwind;
 use crate::team::{Allocation, Call, CallKind, Origin, Team};
+use crate::trace;
 use crate::transport::{self, Contexts};
 use bytemuck::Pod;
 use std::ops::Deref;
@@ -128,6 +129,7 @@ impl<'a> Objects<'a> {
         let call = Call::new(kind, origin)
             .with([self.offsets[0], self.count])
             .detail(self.modes);
+        let _span = trace::begin(|| self.team.event(&call));
         self.settle.inspect(|settle| settle(origin));
         transport::quiet(Contexts::ALL);
         self.team.collective(call, |collective| {
@@ -153,7 +155,9 @@ impl<'a> Objects<'a> {
     fn phase<R>(&self, origin: Origin, body: impl FnOnce() -> R) -> R {
         self.compare(CallKind::EnterPhase, origin);
         NoUnwind("a phase").run(|| {
+            let span = self.team.phase_span("phase", origin);
             let result = body();
+            drop(span);
             self.compare(CallKind::LeavePhase, origin);
             result
         })

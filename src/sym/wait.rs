@@ -2,7 +2,9 @@
 
 use super::{Remote, RemoteSlice, check_len};
 use crate::op::Real;
+use crate::origin::Origin;
 use crate::team::refuse_in_handler;
+use crate::trace::{self, Event, Kind};
 use crate::transport::wait;
 use std::fmt;
 use std::panic::Location;
@@ -94,6 +96,7 @@ slices!(T, Option<T>);
 fn wait_for<R>(describe: impl Fn() -> String, found: impl FnMut() -> Option<R>) -> R {
     refuse_in_handler("wait_until");
     let here = Location::caller();
+    let _span = trace::begin(|| Event::new(Kind::Wait, "wait_until", Origin::Source(here)));
     wait::for_value(&|| format!("{} (at {here})", describe()), found)
 }
 

@@ -1,5 +1,6 @@
 //! The Linux calls that are not about mappings. This module uses nothing else of the crate.
 
+pub(crate) mod death;
 #[cfg(feature = "cuda")]
 pub(crate) mod descriptor_socket;
 pub(crate) mod environment;

@@ -50,6 +50,11 @@ pub fn handle_if_default(signal: c_int, handler: Handler) {
     }
 }
 
+pub(crate) fn raise(signal: c_int) {
+    // SAFETY: it takes only a number.
+    unsafe { libc::raise(signal) };
+}
+
 /// Runs a handler's `body`, and hides from the interrupted code what that does to `errno`.
 pub(crate) fn keeping_errno(body: impl FnOnce()) {
     let errno = std::io::Error::last_os_error().raw_os_error().unwrap_or(0);

@@ -5,6 +5,7 @@ use super::members::Team;
 use super::queue::{Steps, Task, Tasks};
 use super::round::Collective;
 use super::serving;
+use crate::trace;
 use crate::transport::wait::{self, steps};
 use crate::transport::{self, Activity};
 use std::fmt;
@@ -56,6 +57,7 @@ impl Team {
     #[track_caller]
     fn enqueue(&self, task: Task) -> Ticket {
         let (transport, queue, call) = (transport::get(), &self.0.queue, task.call);
+        let _span = trace::begin(|| self.event(&call));
         transport.assert_open();
         self.check_thread(call);
         assert!(
@@ -104,6 +106,7 @@ impl Team {
 
     fn wait_for(&self, number: u64, call: &Call) {
         if !self.0.queue.close(number) {
+            let _span = trace::begin(|| self.event(call).continued());
             transport::get().note(Activity::Polled);
             steps::drive(&|| self.awaiting(call), &mut || {
                 self.0.queue.advance_to(number)

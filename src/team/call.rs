@@ -2,8 +2,8 @@
 
 use super::slots::Signature;
 use crate::op::CLOSURE;
+use crate::origin::Origin;
 use std::fmt::{self, Write};
-use std::panic::Location;
 
 macro_rules! kinds {
     ($($kind:ident: $name:literal $(, $argument:literal)*;)*) => {
@@ -82,33 +82,10 @@ kinds! {
     LeaveLocalPhase: "the end of a map's local phase", "object at offset";
 }
 
-/// Where a call was made.
-#[derive(Clone, Copy)]
-pub(crate) enum Origin {
-    Source(&'static Location<'static>),
-    /// A routine of a C interface, or a step of the library's own.
-    Routine(&'static str),
-}
-
 /// A line number, or 0, and the end of the file's or routine's name.
 pub(super) type OriginWords = [u64; 16];
 
 impl Origin {
-    #[inline(always)]
-    #[track_caller]
-    pub fn caller() -> Self {
-        Self::Source(Location::caller())
-    }
-
-    /// Equal only for equal origins, and cheap.
-    #[inline(always)]
-    pub(super) fn identity(self) -> (usize, usize) {
-        match self {
-            Self::Source(location) => (std::ptr::from_ref(location).addr(), 0),
-            Self::Routine(name) => (name.as_ptr().addr(), name.len()),
-        }
-    }
-
     pub(super) fn words(self) -> OriginWords {
         let (line, name) = match self {
             Self::Source(location) => (location.line(), location.file().as_bytes()),
@@ -165,6 +142,16 @@ impl Call {
             self.arguments[0],
             self.arguments[1],
         ]
+    }
+
+    /// The bytes that its arguments tell of.
+    pub(super) fn bytes(&self) -> usize {
+        let is_bytes = |label: &&str| label.starts_with("bytes");
+        KINDS[self.kind as usize]
+            .1
+            .first()
+            .filter(|label| is_bytes(label))
+            .map_or(0, |_| self.arguments[0] as usize)
     }
 
     #[inline(always)]

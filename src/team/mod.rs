@@ -17,6 +17,7 @@ mod slots;
 mod split;
 mod state;
 
+pub(crate) use crate::origin::Origin;
 #[cfg(any(feature = "bridge", feature = "cuda"))]
 pub(crate) use alloc::Arena;
 pub use alloc::HeapStats;
@@ -24,7 +25,7 @@ pub use alloc::HeapStats;
 pub(crate) use alloc::has_pending_drops;
 pub(crate) use alloc::{Allocation, Contents, Demand, heap_peak};
 pub(crate) use background::Ticket;
-pub(crate) use call::{Call, CallKind, Origin};
+pub(crate) use call::{Call, CallKind};
 pub use collective::Scan;
 #[cfg(any(feature = "bridge", feature = "serde"))]
 pub(crate) use collective::Spread;

@@ -22,6 +22,8 @@ use super::slots::{Cursor, PAYLOAD};
 use super::state::{Buffer, State};
 use crate::job::{self, NoUnwind};
 use crate::lock::Guard;
+use crate::origin::Origin;
+use crate::trace::{self, Event, Kind};
 use crate::transport;
 use crate::transport::wait::steps;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
@@ -51,6 +53,7 @@ impl Team {
     /// a panic inside ends the job. Non-blocking collectives that are open end first.
     #[inline]
     pub(crate) fn collective<R>(&self, call: Call, body: impl FnOnce(&mut Collective) -> R) -> R {
+        let _span = trace::begin(|| self.event(&call));
         transport::get().assert_open();
         if self.0.queue.has_open() {
             self.close_open(call);
@@ -64,6 +67,25 @@ impl Team {
                 state: &mut state,
                 blocks: true,
             })
+        })
+    }
+
+    /// What the record of a job says of a collective.
+    pub(crate) fn event(&self, call: &Call) -> Event<'static> {
+        let (bytes, team) = (call.bytes(), Some((self.id(), self.n_pes())));
+        Event {
+            bytes,
+            team,
+            ..Event::new(Kind::Collective, call.name(), call.origin)
+        }
+    }
+
+    /// The span of the program's code between a call's two rounds.
+    #[inline]
+    pub(crate) fn phase_span(&self, name: &'static str, origin: Origin) -> trace::Span {
+        trace::begin(|| Event {
+            team: Some((self.id(), self.n_pes())),
+            ..Event::new(Kind::Phase, name, origin)
         })
     }
 

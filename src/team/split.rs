@@ -1,7 +1,7 @@
 //! The ways to make a team. Each works out a list of members, who then form the team by themselves.
 
 use super::area;
-use super::call::{Call, CallKind, Origin};
+use super::call::{Call, CallKind};
 use super::collective::algorithm::bruck;
 use super::group::{Group, Traffic};
 use super::members::{Team, listed};
@@ -9,6 +9,7 @@ use super::serving;
 use crate::error::{Result, error};
 use crate::heap::Offset;
 use crate::job::{NoUnwind, Pe};
+use crate::origin::Origin;
 use crate::record::hash;
 use crate::transport::tagged::Channel;
 use crate::transport::wait::steps;

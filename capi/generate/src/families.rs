@@ -34,6 +34,8 @@ pub fn extensions() -> Vec<Family> {
         family("void shmemx_#_atomic_add(TYPE *dest, TYPE value, int pe)", "atomics::add::<TYPE>").over(FLOAT_AMO).with_context(),
         family("TYPE shmemx_#_atomic_fetch_add(TYPE *dest, TYPE value, int pe)", "atomics::fetch_add::<TYPE>").over(FLOAT_AMO).with_context(),
         family("void shmemx_heap_query(size_t *size, size_t *free_bytes, size_t *largest_free)", "memory::heap_query"),
+        family("void shmemx_span_begin(const char *name)", "callers::span_begin"),
+        family("void shmemx_span_end(void)", "callers::span_end"),
     ];
     all.extend(requests());
     all.extend(device());

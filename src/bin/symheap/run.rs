@@ -13,7 +13,7 @@ fn help() -> String {
 Usage: symheap run -n N [OPTIONS] PROGRAM [ARGS]
        oshrun -np N [OPTIONS] PROGRAM [ARGS] [: -np N PROGRAM [ARGS]]...
 
-Starts N copies of PROGRAM on this host, as the PEs of one job. PE 0 reads standard input.
+Starts N copies of PROGRAM on this host, as the PEs of one job.
 Under the name oshrun, each `: -np N` starts another program as the next N PEs.
 The exit status is that of the first PE to fail. For several hosts use srun or mpiexec.
 
@@ -21,6 +21,8 @@ Options:
   -n, -np N      the number of PEs, from 1 to {MAX_PES}
   --tag-output   start each line of output with its PE
   --no-bind      do not bind PEs to cores
+  --stdin PE     the PE that reads standard input (default: 0)
+  --gdb PE       run that PE under gdb, which gets the terminal; the others wait for it
   -h, --help     print this text
   -V, --version  print the version"
     )
@@ -64,6 +66,7 @@ enum Request {
 /// Adds one part's program to `job`. Its options other than `-n` apply to the whole job.
 fn read(args: &[OsString], job: &mut Option<Launch>) -> Result<Request, Failure> {
     let (mut pes, mut tag_output, mut bind) = (None, false, true);
+    let (mut gdb, mut stdin) = (None, None);
     let mut parser = lexopt::Parser::from_args(args);
     let program = loop {
         // `-np` would otherwise be read as `-n p`.
@@ -82,6 +85,8 @@ fn read(args: &[OsString], job: &mut Option<Launch>) -> Result<Request, Failure>
             Short('n') | Long("np") => pes = Some(parse_pes("-n", &parser.value()?)?),
             Long("tag-output") => tag_output = true,
             Long("no-bind") => bind = false,
+            Long("gdb") => gdb = Some(rank("--gdb", parser.value()?)?),
+            Long("stdin") => stdin = Some(rank("--stdin", parser.value()?)?),
             Short('h') | Long("help") => return Ok(Request::Help),
             Short('V') | Long("version") => return Ok(Request::Version),
             Value(program) => break program,
@@ -99,5 +104,11 @@ fn read(args: &[OsString], job: &mut Option<Launch>) -> Result<Request, Failure>
     };
     launch.tag_output |= tag_output;
     launch.bind &= bind;
+    (launch.gdb, launch.stdin) = (gdb.or(launch.gdb), stdin.or(launch.stdin));
     Ok(Request::Run)
+}
+
+fn rank(option: &str, text: OsString) -> Result<usize, String> {
+    let pe = text.to_str().and_then(|text| text.parse().ok());
+    pe.ok_or_else(|| format!("{option} is {text:?}; give the number of a PE"))
 }

@@ -15,6 +15,7 @@ use crate::error::{Bytes, Error, Result, error};
 use crate::heap::{End, GRANULE, MAX_ALIGN, Offset};
 use crate::team::round::Collective;
 use crate::team::{Call, CallKind, Origin, Team};
+use crate::trace::{self, Event};
 use crate::transport::{self, Contexts};
 use bytemuck::{Pod, Zeroable};
 use std::time::{Duration, Instant};
@@ -93,9 +94,15 @@ impl Team {
             Arena::Heap => CallKind::Allocate,
             _ => CallKind::AllocateDevice,
         };
-        self.collective(Call::new(kind, origin), |collective| {
-            collective.allocate(demand)
-        })
+        let (call, bytes) = (
+            Call::new(kind, origin),
+            demand.count.saturating_mul(demand.size),
+        );
+        let _span = trace::begin(|| Event {
+            bytes,
+            ..self.event(&call)
+        });
+        self.collective(call, |collective| collective.allocate(demand))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Barriers. **Cost:** one round.
 
 use crate::team::{Call, CallKind, Origin, Team};
+use crate::trace;
 use crate::transport::{self, Contexts};
 
 impl Team {
@@ -15,6 +16,7 @@ impl Team {
     #[inline]
     #[track_caller]
     pub(crate) fn barrier_as(&self, call: Call) {
+        let _span = trace::begin(|| self.event(&call));
         transport::quiet(Contexts::ALL);
         self.empty_round(call);
         crate::team::alloc::give_back_dropped(self);

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) struct Peer {
-    /// The base address for puts and gets, or null if they must take the slow path. Statistics and
+    /// The base address for puts and gets, or null if they must take the slow path. Recording and
     /// finalisation make it null too, which is why they cost the fast path nothing.
     data: AtomicPtr<u8>,
     /// The same for atomics, which a job may leave to the NIC even within a host.
@@ -32,7 +32,7 @@ impl Peer {
         settings: &Settings,
     ) -> Self {
         let base = |is_fast: bool| {
-            let memory = memory.filter(|_| is_fast && !settings.stats);
+            let memory = memory.filter(|_| is_fast && !settings.is_observed());
             AtomicPtr::new(memory.map_or(ptr::null_mut(), Region::as_ptr))
         };
         Self {

@@ -47,7 +47,7 @@ impl Transport {
         let is_same_host = |pe| topology.peer(pe).is_same_host();
         // Without a progress thread, the general path is where the network is served.
         let must_poll = topology.settings.manual_progress && is_networked();
-        let is_worth_it = !topology.settings.stats
+        let is_worth_it = !topology.settings.is_observed()
             && !must_poll
             && selector.source.map_or(!is_networked(), is_same_host);
         let if_clear = || {

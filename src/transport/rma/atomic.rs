@@ -56,7 +56,7 @@ impl Peer {
     #[inline(never)]
     #[track_caller]
     fn fetch_slow<T: Scalar>(&self, ctx: Ctx, at: Offset, op: Op, operand: T, compare: T) -> T {
-        let mut old = T::zeroed();
+        let (_span, mut old) = (self.span("atomic", size_of::<T>()), T::zeroed());
         let room = Some(slice::from_mut(&mut old).into());
         let done = Completion::default();
         // SAFETY: `old` outlives the wait.
@@ -108,6 +108,7 @@ impl Peer {
         old: Option<Region>,
         done: Option<&Completion>,
     ) {
+        let _span = self.span("atomic", size_of::<T>());
         let place = self.enter(at, size_of::<T>(), Traffic::Atomic, 1);
         if uses_nic() {
             let operands = Operands::Same(operand);
@@ -149,6 +150,7 @@ impl Peer {
         let len = batch.count * size_of::<T>();
         transport::get().assert_open();
         self.count(Traffic::Atomic, batch.count, len);
+        let _span = self.span("atomics", len);
         // SAFETY: the module's conditions.
         unsafe {
             let room = (!results.is_null()).then(|| Region::from_raw(results.cast(), len));

@@ -2,6 +2,7 @@
 
 use super::submit::with_network;
 use crate::heap::table::Entry;
+use crate::trace::{self, Event};
 use crate::transport::base::completion::Completion;
 use crate::transport::base::context::Contexts;
 use crate::transport::base::fences;
@@ -29,7 +30,8 @@ pub(crate) fn quiet_network(contexts: Contexts) {
 #[inline(never)]
 #[track_caller]
 fn settle(contexts: Contexts) {
-    let done = Completion::default();
+    let (event, done) = (Event::transfer("quiet", None, 0), Completion::default());
+    let _span = trace::begin(|| event);
     transport::get().with_open_engine(|engine| {
         let ticket = engine.network().ticket(contexts);
         if !engine.network().is_complete(ticket) {

@@ -34,6 +34,7 @@ impl Peer {
         if !raw::is_scalar::<T>() {
             return self.put_slow(ctx, at, slice::from_ref(&value).into());
         }
+        let _span = self.span("put", size_of::<T>());
         match self.enter(at, size_of::<T>(), Traffic::Put, 1) {
             Some(place) => place.store(0, value),
             None => self.submit(ctx, &Short::store(at, value), None),
@@ -95,7 +96,7 @@ impl Peer {
     #[inline(never)]
     #[track_caller]
     fn put_slow(&self, ctx: Ctx, at: Offset, from: Source) {
-        let done = Completion::default();
+        let (_span, done) = (self.span("put", from.len()), Completion::default());
         // SAFETY: the wait outlasts the use of `from`.
         unsafe { self.start_put(ctx, at, from, Some(&done)) };
         done.wait(format_args!("a put to {}", self.pe()));
@@ -118,6 +119,7 @@ impl Peer {
     #[inline(never)]
     #[track_caller]
     unsafe fn start_put(&self, ctx: Ctx, at: Offset, from: Source, done: Option<&Completion>) {
+        let _span = self.span("put", from.len());
         match self.enter(at, from.len(), Traffic::Put, 1) {
             Some(place) => place.copy_whole_from(from),
             None if from.is_empty() => {}
@@ -149,7 +151,7 @@ impl Peer {
     #[inline(never)]
     #[track_caller]
     fn get_slow(&self, ctx: Ctx, at: Offset, to: Region) {
-        let done = Completion::default();
+        let (_span, done) = (self.span("get", to.len()), Completion::default());
         // SAFETY: the wait outlasts the use of `to`.
         unsafe { self.start_get(ctx, at, to, Some(&done)) };
         done.wait(format_args!("a get from {}", self.pe()));
@@ -174,6 +176,7 @@ impl Peer {
     unsafe fn start_get(&self, ctx: Ctx, at: Offset, to: Region, done: Option<&Completion>) {
         // SAFETY: the module's conditions.
         let lend = || unsafe { Loan::new(to, done) };
+        let _span = self.span("get", to.len());
         match self.enter(at, to.len(), Traffic::Get, 1) {
             Some(place) => to.copy_whole_from(place.source()),
             None if to.is_empty() => {}

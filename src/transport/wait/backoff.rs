@@ -8,6 +8,7 @@
 use super::on::{On, Wait};
 use super::starvation;
 use super::watchdog::Watchdog;
+use crate::trace;
 use crate::transport::base::doorbell::Armed;
 use crate::transport::base::stats;
 use crate::transport::progress::thread::BUSY_POLL;
@@ -99,7 +100,7 @@ impl<'a> Backoff<'a> {
             transport,
             bare_spins: if expects_store { 64 } else { 0 },
             spins: Self::spins(transport),
-            started: topology.settings.stats.then(|| transport.now()),
+            started: trace::is_on().then(|| transport.now()),
             idle_since: None,
             served_at: None,
             awake_until: Duration::ZERO,
@@ -147,15 +148,19 @@ impl<'a> Backoff<'a> {
     #[inline]
     fn finish(&self) {
         self.transport.note_end_of_wait();
-        if let Some(started) = self
-            .started
-            .filter(|_| self.transport.topology.settings.stats)
-        {
-            stats::WAITED_NANOS.fetch_add(
-                (self.transport.now() - started).as_nanos() as usize,
-                Relaxed,
-            );
+        if let Some(started) = self.started.filter(|_| trace::is_on()) {
+            self.record(started);
         }
+    }
+
+    #[cold]
+    fn record(&self, started: Duration) {
+        let time = self.transport.now() - started;
+        stats::WAITED_NANOS.fetch_add(time.as_nanos() as usize, Relaxed);
+        let (On::Neighbour(pe, _) | On::Sender(pe)) = self.wait.on else {
+            return trace::waited(time, None);
+        };
+        trace::waited(time, Some(pe));
     }
 
     #[cold]

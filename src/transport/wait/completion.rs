@@ -2,6 +2,8 @@
 
 use super::backoff::until;
 use super::on::{On, Wait};
+use crate::origin::Origin;
+use crate::trace::{self, Event, Kind};
 use crate::transport::base::completion::Completion;
 use std::fmt::Display;
 use std::panic::Location;
@@ -15,7 +17,17 @@ impl Completion {
     }
 
     #[inline]
-    pub fn wait_at(&self, what: impl Display, caller: &Location) {
+    pub fn wait_at(&self, what: impl Display, caller: &'static Location<'static>) {
+        if self.is_done() {
+            return;
+        }
+        let _span = trace::begin(|| {
+            Event::new(
+                Kind::Transfer,
+                "a wait for completion",
+                Origin::Source(caller),
+            )
+        });
         until(
             Wait::new(On::Network, &|| format!("{what} at {caller}")),
             || self.is_done(),

@@ -3,11 +3,11 @@
 use super::finalize::{self, has_finished};
 use super::on::{On, Wait};
 use crate::job::{self, Pe};
-use crate::sys;
 use crate::transport::base::peer::Peer;
 use crate::transport::base::stage::Stage;
 use crate::transport::progress::thread;
 use crate::transport::progress::transport::Transport;
+use crate::{sys, trace};
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -123,6 +123,7 @@ impl Watchdog {
         }
         if waited > SUSPECT_AFTER && !transport.is_closed() {
             finalize::attend(transport);
+            trace::flush(false);
             ALSO_CHECK.get().inspect(|check| aside(check));
             self.deserted = self.deserter(transport, wait.on);
             self.look_for_a_neighbour(transport, waited);

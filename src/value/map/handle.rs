@@ -208,8 +208,10 @@ impl<K: Value + Hash + Eq, V: Value> Map<K, V> {
         let round =
             |kind| (self.team()).empty_round(Call::new(kind, origin).with([self.port.tag, 0]));
         round(enter);
+        let span = self.team().phase_span("local phase", origin);
         let result =
             NoUnwind("a map's local phase").run(|| body(LocalEntries(&mut self.table.lock())));
+        drop(span);
         round(leave);
         result
     }

@@ -15,6 +15,7 @@ use crate::irregular::{Progress, TerminationDetector, Throttle, Totals};
 use crate::job::NoUnwind;
 use crate::lock::{Guard, Lock};
 use crate::team::{Team, is_in_handler};
+use crate::trace::{self, Event};
 use crate::transport::server::{self, Sending, Status};
 use crate::transport::wait::{self, On, Wait};
 use crate::{Result, transport};
@@ -113,7 +114,13 @@ impl Port {
         ticket: Option<u64>,
         append: impl FnOnce(&mut Vec<u8>),
     ) {
-        self.team.peer(pe);
+        let name = if ticket.is_some() {
+            "call"
+        } else {
+            "a batch of posts"
+        };
+        let event = Event::transfer(name, Some(self.team.peer(pe).pe()), 0);
+        let _span = trace::begin(|| event);
         transport::get().assert_open();
         let is_in_handler = is_in_handler();
         if !is_in_handler {

@@ -1,9 +1,12 @@
 //! Replies that have been asked for, and a scope's record of them.
 
 use super::port::{Port, Sender};
+use crate::job::Pe;
 use crate::lock::Lock;
+use crate::origin::Origin;
 use crate::sym::{Requests, Scope};
 use crate::team::refuse_in_handler;
+use crate::trace::{self, Event, Kind};
 use crate::transport::server::Ticket;
 use crate::transport::wait;
 use crate::value::codec::{self, Value};
@@ -45,6 +48,11 @@ impl Answer {
             from,
             caller,
         } = self;
+        let event = Event::new(Kind::Transfer, "call", Origin::Source(caller)).continued();
+        let _span = trace::begin(|| Event {
+            peer: Some(Pe(from as u32)),
+            ..event
+        });
         ticket.redeem(&|| format!("PE {from} to answer the call at {caller}"))
     }
 }

@@ -9,6 +9,7 @@ use crate::job;
 use crate::lock::Lock;
 use crate::op::Max;
 use crate::team::{Call, CallKind, Origin, Team, while_serving};
+use crate::trace::{self, Event, Kind};
 use crate::transport::server::{self, Handler, Occasion, Status};
 use crate::transport::tagged::Header;
 use std::collections::BTreeSet;
@@ -94,6 +95,12 @@ pub(super) fn as_handler<R>(origin: Origin, body: impl FnOnce() -> R) -> R {
 impl<F: FnMut(Batch<'_>) + Send> Handler for Served<F> {
     fn handle(&self, header: Header, bytes: &[u8]) {
         let (port, caller, ticket) = (&*self.port, header.source, header.envelope.data);
+        let event = Event::new(Kind::Handler, "handler", self.origin);
+        let _span = trace::begin(|| Event {
+            peer: Some(caller),
+            bytes: bytes.len(),
+            ..event
+        });
         let (handler, reply) = &mut *self.handler.lock();
         let batch = Batch {
             port,

@@ -2,6 +2,7 @@
 
 use super::options::{Direction, Format, Memory, Options};
 use std::io::{self, Write};
+use symheap::__private::json_string;
 
 pub struct Row {
     pub test: &'static str,
@@ -43,12 +44,8 @@ pub fn short(size: usize) -> String {
 
 impl Value {
     fn json(&self) -> String {
-        let escape = |c: char| match c {
-            '"' | '\\' | ..' ' => format!("\\u{:04x}", c as u32),
-            _ => c.into(),
-        };
         match self {
-            Self::Text(text) => format!("\"{}\"", text.chars().map(escape).collect::<String>()),
+            Self::Text(text) => json_string(text),
             Self::Bare(text) => text.clone(),
         }
     }
