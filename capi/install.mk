@@ -7,20 +7,21 @@ CARGO_TARGET_DIR ?= target
 # The Cargo profile to install.
 PROFILE ?= installed
 
-built := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
+built := $(CARGO_TARGET_DIR)$(CARGO_BUILD_TARGET:%=/%)/$(patsubst dev,debug,$(PROFILE))
 staged := $(built)/c
 version := $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
 soname := libsymheap.so.0
 
 # Paths reach the recipes through the environment, so that the shell does not interpret them.
 install c-build: export BUILT = $(built)
+install c-build: export TARGET_DIR = $(CARGO_TARGET_DIR)
 install c-build: export STAGED = $(staged)
 install: export DEST = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 
 .PHONY: install c-build
 
 c-build:
-	$(CARGO) build --profile $(PROFILE) --target-dir "$${BUILT%/*}" \
+	$(CARGO) build --profile $(PROFILE) --target-dir "$$TARGET_DIR" \
 	    -p symheap -p symheap-capi -p symheap-capi-generate
 	"$$BUILT/symheap-headers" "$$STAGED/include"
 	for file in symheap.pc symheap-config.cmake symheap-config-version.cmake; do \

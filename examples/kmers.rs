@@ -30,8 +30,11 @@ fn read_fasta(path: &Path) -> Result<Vec<u8>, String> {
             .bytes()
             .all(|c| c.is_ascii_alphabetic() || b"-*".contains(&c));
         match line.bytes().next() {
+            _ if line.contains('\r') => {
+                return Err(format!("{name} ends lines with CR alone; save it with LF"));
+            }
             None | Some(b';') => {}
-            Some(b'>') if !line.contains('\r') => bases.push(GAP),
+            Some(b'>') => bases.push(GAP),
             _ if is_sequence && !bases.is_empty() => {
                 bases.extend(line.to_ascii_uppercase().replace('U', "T").bytes());
             }

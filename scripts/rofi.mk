@@ -5,8 +5,9 @@
 install: install-rofi
 
 install-rofi: export BUILT = $(built)
+install-rofi: export TARGET_DIR = $(CARGO_TARGET_DIR)
 install-rofi: c-build
-	$(CARGO) build --profile $(PROFILE) --target-dir "$${BUILT%/*}" -p symheap-capi -p symheap-rofi
+	$(CARGO) build --profile $(PROFILE) --target-dir "$$TARGET_DIR" -p symheap-capi -p symheap-rofi
 	install -d "$${DEST:?run make install}/include" "$$DEST/lib"
 	install -C -m 644 rofi/include/rofi.h "$$DEST/include"
 	install -C "$$BUILT/librofi.so" "$$DEST/lib/librofi.so.0"

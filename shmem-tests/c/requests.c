@@ -34,6 +34,7 @@ int main(void) {
     RMA_TYPES(ONE_FORM, ORDERED)
     COMPLEX_TYPES(ONE_FORM, ARITHMETIC)
     BITWISE_REDUCE_TYPES(ONE_FORM, BITWISE)
+    OLD_INTEGER_TYPES(ONE_FORM, BITWISE)
     int first = me;
     ENDED(shmemx_broadcastmem_nb(SHMEM_TEAM_WORLD, &first, &first, sizeof first, 0, &request));
     CHECK(first == 0);

@@ -117,16 +117,24 @@ pub fn optimised_poll() -> PathBuf {
     release_folder().join("poll")
 }
 
+/// The folder with `debug` and `release`. The test binary is `PROFILE/deps/NAME` in it.
+fn profiles_folder() -> PathBuf {
+    let binary = std::env::current_exe().unwrap();
+    binary.ancestors().nth(3).unwrap().into()
+}
+
+/// Cargo's target directory.
+pub fn target_folder() -> PathBuf {
+    let mut folder = profiles_folder();
+    if std::env::var_os("CARGO_BUILD_TARGET").is_some() {
+        folder.pop();
+    }
+    folder
+}
+
 fn release_folder() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     let build = || {
-        // The test binary is TARGET/PROFILE/deps/NAME.
-        let target = std::env::current_exe()
-            .unwrap()
-            .ancestors()
-            .nth(3)
-            .unwrap()
-            .to_owned();
         let mut cargo = Command::new(env!("CARGO"));
         // Outside `cargo test`, rustup would obey each dependency's own `rust-toolchain` file.
         let rustc = Path::new(env!("CARGO")).with_file_name("rustc");
@@ -137,13 +145,13 @@ fn release_folder() -> &'static Path {
         cargo.args(["build", "--release"]);
         cargo.args(["--package", "symheap", "--examples"]);
         cargo.args(["--package", "shmem-tests", "--bin", "poll", "--target-dir"]);
-        let built = cargo.arg(&target).output().unwrap();
+        let built = cargo.arg(target_folder()).output().unwrap();
         assert!(
             built.status.success(),
             "{}",
             String::from_utf8_lossy(&built.stderr)
         );
-        target.join("release")
+        profiles_folder().join("release")
     };
     FOLDER.get_or_init(build)
 }

@@ -285,7 +285,11 @@ fn a_panic_that_is_caught_around_an_operator_or_an_arrival_still_ends_the_job() 
         let call = || world.reduce_in_place(&mut [0; 50_000], failing);
         let _ = catch_unwind(AssertUnwindSafe(call));
     };
-    clash(reduce, reduce, &["bad operator", "panicked inside reduce"]);
+    clash(
+        reduce,
+        reduce,
+        &["bad operator", "panicked inside an operator"],
+    );
     let arrive = |world: &World| {
         let _ = catch_unwind(AssertUnwindSafe(|| {
             let _arrival = world.arrive();

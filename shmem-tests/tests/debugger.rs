@@ -53,7 +53,7 @@ fn the_others_wait_for_a_pe_that_gdb_holds_whatever_the_time_limits() {
     let (has_succeeded, output) = given(input, &mut command);
     assert_mentions(
         &output,
-        &["Breakpoint 1, step", "$1 = 1", " a b $(false) *'", "passed"],
+        &[", step ()", "$1 = 1", " a b $(false) *'", "passed"],
     );
     assert!(has_succeeded, "{output}");
 }

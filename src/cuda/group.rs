@@ -5,7 +5,7 @@ use super::object::Object;
 use super::queue::{Event, Queue, Site};
 use super::remote;
 use super::transfer::{Memory, Transfer};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::team::{Buffers, Call, CallKind, Parts, Team};
 use crate::transport::{self, Contexts};
 use cudarc::driver::DeviceRepr;
@@ -40,6 +40,12 @@ pub(crate) struct Group {
 impl Group {
     /// Collective. Every member gets it, or the same error.
     pub fn new(team: &Team, site: Site) -> Result<Self> {
+        if !transport::get().topology.segment.layout.has_device_table {
+            return Err(error!(
+                System,
+                "CUDA memory needs a `ulimit -f` of at least 256 MiB on every PE"
+            ));
+        }
         let block = transport::get().topology.settings.device_block;
         let call = Call::new(CallKind::OpenDevice, site.origin);
         team.check_same(call, &[format!("a SYMHEAP_DEVICE_BLOCK of {block} bytes")])?;

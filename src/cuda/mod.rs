@@ -16,8 +16,7 @@
 //! A blocking call is complete when it returns, and is not ordered with the program's streams. A
 //! call on a [`Stream`] is ordered with that stream's other work.
 //!
-//! **Experimental:** PEs on different GPUs, and the direct path between hosts (`FI_HMEM`), have
-//! never run on real hardware.
+//! **Experimental:** this module has run only on a test double of the driver, never on a real GPU.
 
 mod collective;
 mod direct;

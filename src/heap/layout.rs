@@ -47,6 +47,9 @@ pub(crate) struct Layout {
     pub pool: Range<usize>,
     /// One word per granule of the heap: the object that starts there, while this PE holds it.
     pub table: Range<usize>,
+    /// Whether the table ends in [`DEVICE_TABLE`].
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    pub has_device_table: bool,
     /// Every mapping starts on a multiple of this, so up to it an aligned offset is an aligned address.
     pub align: usize,
 }
@@ -57,7 +60,7 @@ impl Layout {
     pub const MARGIN: usize = 4096;
 
     /// A layout with regions of these lengths. It asks for no more alignment than the heap is long.
-    pub fn new(heap: usize, globals: usize, pool: usize) -> Self {
+    pub fn new(heap: usize, globals: usize, pool: usize, has_device_table: bool) -> Self {
         let after = |before: &Range<usize>, len: usize| {
             let start = before.end.next_multiple_of(HUGE_PAGE);
             start..start + len
@@ -67,7 +70,8 @@ impl Layout {
         let globals = after(&(0..heap.end + margin), globals);
         let inbox = after(&globals, HUGE_PAGE);
         let pool = after(&inbox, pool);
-        let table = after(&pool, heap.len() / GRANULE * 8 + DEVICE_TABLE);
+        let device_table = usize::from(has_device_table) * DEVICE_TABLE;
+        let table = after(&pool, heap.len() / GRANULE * 8 + device_table);
         Self {
             align: heap.end.next_power_of_two().clamp(HUGE_PAGE, MAX_ALIGN),
             heap,
@@ -75,6 +79,7 @@ impl Layout {
             inbox,
             pool,
             table,
+            has_device_table,
         }
     }
 

@@ -40,16 +40,22 @@ impl<T: Pod, O: ReduceOp<T>> Kernel for Typed<T, O> {
     }
 
     fn fold(&self, earlier: &mut [u8], later: &[u8]) {
-        fold_fastest(|a, b| self.0.combine(a, b), earlier, later);
+        guarded(|| fold_fastest(|a, b| self.0.combine(a, b), earlier, later));
     }
 
     fn fold_into_later(&self, later: &mut [u8], earlier: &[u8]) {
         if O::COMMUTES {
             self.fold(later, earlier);
         } else {
-            fold_fastest(|a, b| self.0.combine(b, a), later, earlier);
+            guarded(|| fold_fastest(|a, b| self.0.combine(b, a), later, earlier));
         }
     }
+}
+
+/// Ends the job if the operator panics, before unwinding reaches a message that is under way.
+#[inline(always)]
+fn guarded(fold: impl FnOnce()) {
+    crate::job::NoUnwind("an operator").run(fold);
 }
 
 /// Replaces each element of `ours` by `combine` of it and that of `theirs`.

@@ -18,6 +18,8 @@ const POOL_PER_NEIGHBOUR: usize = 256 << 10;
 const SPARE_ADDRESSES: usize = 128 << 20;
 /// It leaves this much locked memory for the provider's buffers and the program's private ones.
 const SPARE_LOCKED: usize = 16 << 20;
+/// Under a lower `ulimit -f`, the heap gets the room of the table for device memory.
+const LEAST_FILE_FOR_DEVICES: usize = 256 << 20;
 
 /// One PE's circumstances.
 #[derive(Clone, Copy)]
@@ -163,14 +165,16 @@ impl Sizing {
         let windows = (neighbours * POOL_PER_NEIGHBOUR).next_multiple_of(HUGE_PAGE);
         let least_pool = pool.min(LEAST_POOL + windows);
         let pool = (allowance / 8 / HUGE_PAGE * HUGE_PAGE).clamp(least_pool, pool);
+        let is_roomy = |member: &Member| member.limits.file_size >= LEAST_FILE_FOR_DEVICES;
+        let has_device_table = self.members.iter().all(is_roomy);
         let heap = self.explicit.unwrap_or_else(|| {
             most_huge_pages(heap, |heap| {
-                let layout = Layout::new(heap, self.globals, pool);
+                let layout = Layout::new(heap, self.globals, pool, has_device_table);
                 measure(&layout) <= allowance && self.check(limits, &layout).is_ok()
             })
         });
         let with_pool = |pool| {
-            let layout = Layout::new(heap, self.globals, pool);
+            let layout = Layout::new(heap, self.globals, pool, has_device_table);
             self.check(limits, &layout).map(|()| layout)
         };
         with_pool(pool).or_else(|_| with_pool(least_pool))

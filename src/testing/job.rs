@@ -9,6 +9,9 @@ use super::outcome::{Layout, Outcome};
 use super::{history, process};
 use crate::launch::{self, environment};
 
+/// Puts every job on one host, for `make test-arm`, which has no libfabric.
+const ONE_HOST_VARIABLE: &str = "SYMHEAP_TEST_ONE_HOST";
+
 /// A multi-PE test: runs once for each of its PE counts on each of its layouts.
 ///
 /// A combination that repeats another, such as one PE on a second layout, is skipped.
@@ -145,10 +148,14 @@ impl Job {
 
     pub(super) fn combinations(&self) -> Vec<(usize, Layout)> {
         let mut seen = std::collections::HashSet::new();
+        let layouts = match std::env::var_os(ONE_HOST_VARIABLE) {
+            Some(_) => &[Layout::OneHost],
+            None => &self.layouts[..],
+        };
         let all = self
             .pes
             .iter()
-            .flat_map(|&pes| self.layouts.iter().map(move |&l| (pes, l)));
+            .flat_map(|&pes| layouts.iter().map(move |&l| (pes, l)));
         all.filter(|&(pes, layout)| {
             seen.insert((pes, layout.pes_per_host().unwrap_or(pes).min(pes)))
         })

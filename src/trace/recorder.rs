@@ -90,7 +90,11 @@ fn with_ledger<R>(body: impl FnOnce(&mut Ledger) -> R) -> Option<R> {
 fn adopt() -> &'static Lock<Ledger> {
     let mut all = LEDGERS.lock();
     let free = all.iter().copied().find(|ledger| ledger.lock().thread == 0);
-    let own = free.unwrap_or_else(|| *all.push_mut(Box::leak(Box::default())));
+    let own = free.unwrap_or_else(|| {
+        let new: &_ = Box::leak(Box::default());
+        all.push(new);
+        new
+    });
     own.lock().adopt();
     OWN.set(Some(own));
     _ = RELEASE.try_with(|_| ());

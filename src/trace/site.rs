@@ -15,6 +15,7 @@ pub(crate) enum Kind {
     Wait,
     /// These three run the program's code, whose own calls are recorded.
     Phase,
+    #[cfg_attr(not(feature = "serde"), allow(dead_code))]
     Handler,
     User,
 }

@@ -21,7 +21,7 @@ fn intrude(
         transport::get().with_engine(|engine| engine.network().endpoint().first_address());
     address.key.key[0] ^= spoilt;
     let (mut fabric, memory) = lone_endpoint(&transport::get().topology.settings);
-    fabric.aim_at(address);
+    fabric.aim_at(0, address);
     for payload in payloads {
         let bytes = memory.slice(0..8 * payload.len());
         bytes.copy_from(&payload[..]);

@@ -11,7 +11,9 @@ CG = Program("cg", "example")
 CG_MPI = Program("cg_mpi", "mpicc", "arrays/cg_mpi.c", ("-O3", "-lm"))
 TRANSPOSE_MPI = Program("transpose_mpi", "mpicc", "arrays/transpose_mpi.c", ("-O3",))
 GA_LIBRARIES = ("-lga-openmpi", "-larmci-openmpi", "-lscalapack-openmpi", "-llapack", "-lblas")
-GHOSTS_GA = Program("ghosts_ga", "mpicc", "arrays/ghosts_ga.c", (*GA_LIBRARIES, "-lgfortran", "-lm"))
+GHOSTS_GA = Program(
+    "ghosts_ga", "mpicc", "arrays/ghosts_ga.c", (*GA_LIBRARIES, "-lgfortran", "-lm")
+)
 
 MPI = ("ompi4", "ompi5")
 TIME = r"([\d.]+) us each"

@@ -52,7 +52,7 @@ pub fn install_into(prefix: &Path) {
                 "release"
             },
         )
-        .env("CARGO_TARGET_DIR", temporary.parent().unwrap()));
+        .env("CARGO_TARGET_DIR", shmem_tests::target_folder()));
 }
 
 /// The installation that the tests share.

@@ -1,6 +1,6 @@
 //! Device memory, on a double of the driver.
 //!
-//! `scripts/gpu.sh` runs the same tests on a real GPU. It sets `SYMHEAP_TEST_GPU` to the folder that has
+//! `make test-gpu` runs the same tests on a real GPU. It sets `SYMHEAP_TEST_GPU` to the folder that has
 //! the programs which they need.
 
 #[path = "../c_support/mod.rs"]

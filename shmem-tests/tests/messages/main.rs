@@ -480,10 +480,10 @@ fn a_wait_for_a_pe_that_has_finished_ends_the_job_and_names_the_line() {
     expect(outcomes, "a message from PE 1 with tag 4");
     let outcomes = job.run_failing(|world| {
         if world.my_pe() == 0 {
-            scope(|scope| world.send_nb(scope, 1, &[0u8; 9000]));
+            scope(|scope| world.send_nb(scope, 1, &[0u8; 90_000]));
         }
     });
-    expect(outcomes, "PE 1 to receive 9000 bytes with tag 0");
+    expect(outcomes, "PE 1 to receive 90000 bytes with tag 0");
 }
 
 #[test]

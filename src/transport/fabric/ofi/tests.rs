@@ -32,9 +32,9 @@ impl Fabric {
         self.rails[0].own_address().unwrap()
     }
 
-    /// Makes `address` the next PE, from 0.
-    pub(crate) fn aim_at(&mut self, address: EndpointAddress) {
-        self.rails[0].add_peer(Pe(0), address).unwrap();
+    /// Makes `address` that of `pe`, which is the next PE from 0.
+    pub(crate) fn aim_at(&mut self, pe: u32, address: EndpointAddress) {
+        self.rails[0].add_peer(Pe(pe), address).unwrap();
     }
 
     /// Runs an operation on PE 0 until it finishes. A provider may answer a wrong key with silence.
@@ -111,7 +111,7 @@ fn a_key_longer_than_64_bits_is_exchanged_mapped_and_unmapped() {
 
     let address = fabric.first_address();
     assert_eq!(address.key.key.len(), 24);
-    fabric.aim_at(address);
+    fabric.aim_at(0, address);
     memory.store(0, 9u8);
     let write = Operation::Write(memory.slice(0..1).source(), Offset(4096));
     fabric.run(write, Duration::from_secs(60));
@@ -137,7 +137,7 @@ fn pair(providers: &[&str], connected: bool, secrets: [u64; 2]) -> [(Fabric, Reg
     let mut pair = [(); 2].map(|()| lone_endpoint(&settings));
     let addresses = pair.each_ref().map(|(fabric, _)| fabric.first_address());
     for (pe, (fabric, _)) in pair.iter_mut().enumerate() {
-        (addresses.iter()).for_each(|address| fabric.aim_at(address.clone()));
+        ((0..).zip(&addresses)).for_each(|(pe, address)| fabric.aim_at(pe, address.clone()));
         fabric.rails[0].join(Pe(pe as u32), secrets[pe]);
     }
     pair
