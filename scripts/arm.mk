@@ -4,5 +4,5 @@
 
 test-arm:
 	@scripts/install-packages.sh qemu-user-static gcc-aarch64-linux-gnu g++-aarch64-linux-gnu \
-		libc6-dev-arm64-cross python3-numpy
+		libc6-dev-arm64-cross lld python3-numpy
 	scripts/arm.sh

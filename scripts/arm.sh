@@ -21,10 +21,13 @@ if [ ! -d "$(rustc --print target-libdir --target $triple)" ]; then
     export RUSTFLAGS='-Zcrate-attr=feature(cfg_select,cold_path) -Awarnings'
 fi
 
-# `make install` and `oshcc` call these, while build scripts still link for this machine.
+# `make install`, `oshcc` and the tests call these, while build scripts still link for this machine.
+rm -rf "${tools:?}/bin"
 mkdir -p "$tools/bin"
 ln -sf "$(command -v aarch64-linux-gnu-gcc)" "$tools/bin/cc"
 ln -sf "$(command -v aarch64-linux-gnu-g++)" "$tools/bin/c++"
+ln -sf "$(command -v aarch64-linux-gnu-strip)" "$tools/bin/strip"
+ln -sf "$(command -v ld.lld)" "$tools/bin/aarch64-linux-gnu-ld.lld"
 export PATH=$tools/bin:$PATH CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=gcc
 export CARGO_BUILD_TARGET=$triple QEMU_LD_PREFIX=/usr/aarch64-linux-gnu SYMHEAP_TEST_ONE_HOST=1
 # The emulator keeps a record of every page that is mapped.

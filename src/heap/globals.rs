@@ -55,14 +55,15 @@ pub(crate) fn share(file: BorrowedFd<'_>, file_offset: usize) -> Result<()> {
     })
 }
 
-/// Makes each call of the move once, to no effect. Where calls are bound lazily, as in a static link on
-/// Arm, the first one writes to a table among the program's variables.
+/// Makes each call of the move, and of a thread that it holds, once and to no effect. Where calls are bound
+/// lazily, as in a static link on Arm, the first one writes to a table among the program's variables.
 fn bind_calls(page_map: Option<&File>, file: BorrowedFd<'_>) {
     _ = page_map.map(|map| map.read_at(&mut [], 0));
     _ = write_page(0, 0, file, 0);
     // SAFETY: a mapping without a length is refused.
     unsafe { libc::mmap(ptr::null_mut(), 0, 0, 0, -1, 0) };
     std::hint::black_box(io::Error::last_os_error());
+    std::thread::yield_now();
 }
 
 /// Writes the segment's non-zero pages to `at`, so that a large unused array costs no memory.
