@@ -39,7 +39,7 @@ if [ $# = 0 ]; then
         set -- "$@" --test $test
     done
     set -- "$@" --
-    while read -r name _; do set -- "$@" --skip "$name"; done < <(grep '^[a-z]' scripts/arm-skipped.txt)
+    while read -r name; do set -- "$@" --skip "$name"; done < <(grep '^[a-z]' scripts/arm-skipped.txt)
 fi
 
 # shellcheck disable=SC2016 # The inner shell expands them.

@@ -9,10 +9,26 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use std::io;
 use std::ops::Range;
 use std::ptr::null_mut;
+use std::sync::LazyLock;
 
 const MADV_COLLAPSE: libc::c_int = 25;
 /// From this size on, giving pages back to the kernel is worth the faults that follow.
 const PUNCH_FROM: usize = 4 << 20;
+
+/// Whether pages that are given back read as zero. `qemu-user` reports success and keeps them.
+static CAN_PUNCH: LazyLock<bool> = LazyLock::new(|| {
+    let access = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: the page is new, and nothing else knows of it.
+    unsafe {
+        mmap_anonymous(null_mut(), 1, access, MapFlags::SHARED).is_ok_and(|page| {
+            page.cast::<u8>().write_volatile(1);
+            libc::madvise(page, 1, libc::MADV_REMOVE);
+            let is_zero = page.cast::<u8>().read_volatile() == 0;
+            _ = munmap(page, 1);
+            is_zero
+        })
+    }
+});
 
 impl MemoryFile {
     /// Maps the first `len` bytes, which are whole pages, at a multiple of `align`.
@@ -126,7 +142,7 @@ impl Mapping {
     /// # Safety
     /// As for [`zero`](Self::zero).
     pub unsafe fn punch(&self, start: Offset, len: usize) -> Option<Range<usize>> {
-        if len < PUNCH_FROM || self.pinned {
+        if len < PUNCH_FROM || self.pinned || !*CAN_PUNCH {
             return None;
         }
         // SAFETY: `sysconf` has no preconditions.
