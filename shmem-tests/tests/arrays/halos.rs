@@ -4,7 +4,7 @@ use fastrand::Rng;
 use shmem_tests::{assert_line, assert_mentions, assert_panics};
 use symheap::ErrorKind;
 use symheap::prelude::*;
-use symheap::testing::{Job, Layout};
+use symheap::testing::Job;
 
 /// Every member's length and needed indices: scattered, repeated, in runs, or none.
 fn random_plan(rng: &mut Rng, n_pes: usize) -> (Vec<usize>, Vec<Vec<usize>>) {
@@ -114,7 +114,7 @@ fn halos_match_a_serial_vector() {
 
 #[test]
 fn members_wait_for_their_partners_only_and_a_slow_one_is_no_mismatch() {
-    Job::new().layouts([Layout::Mixed]).run(|world| {
+    Job::new().run(|world| {
         let me = world.my_pe();
         let needed: &[usize] = [&[2][..], &[], &[0]][me];
         let mut halo = world.alloc_halo::<usize>(1, needed).unwrap();

@@ -8,7 +8,7 @@ use std::ops::Range;
 use symheap::array::{Edge, Grid, SymArray, with_ghosts_while};
 use symheap::ndarray::{ArrayD, Dim, Dimension, IxDyn, Slice, indices};
 use symheap::prelude::*;
-use symheap::testing::{Job, Layout};
+use symheap::testing::Job;
 
 struct Ghosts<const N: usize> {
     shape: [usize; N],
@@ -242,7 +242,7 @@ fn a_transpose_of_many_pieces_is_right() {
 
 #[test]
 fn a_member_pays_memory_only_for_its_own_part() {
-    Job::new().layouts([Layout::OneHost]).run(|world| {
+    Job::new().run(|world| {
         let (before, len) = (memory_status("RssShmem"), 64 << 20);
         let grid = Grid::new([len + 8]).parts(0, &[len, 8, 0]).ghosts(2);
         let mut array = world.alloc_array::<u8, 1>(&grid).unwrap();

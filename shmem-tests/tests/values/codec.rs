@@ -1,6 +1,6 @@
 //! Values in collectives, messages and mailboxes, and those that cannot travel.
 
-use crate::on_one_host;
+use crate::on_two_pes;
 use serde::{Deserialize, Serialize};
 use shmem_tests::{assert_line, assert_mentions, assert_panics};
 use std::collections::BTreeMap;
@@ -138,8 +138,11 @@ impl Serialize for Huge {
 
 #[test]
 fn a_value_that_cannot_travel_ends_the_job_with_its_type_and_the_cause() {
-    let ends =
-        |parts: &[&str], body: fn(&World)| assert_line(&on_one_host().run_failing(body)[0], parts);
+    let ends = |parts: &[&str], body: fn(&World)| {
+        for outcome in on_two_pes().run_failing(body) {
+            assert_line(&outcome, parts);
+        }
+    };
     ends(
         &["cannot send", "codec::Untagged", "#[serde(untagged)]"],
         |world| {
@@ -209,7 +212,7 @@ fn a_value_that_cannot_travel_ends_the_job_with_its_type_and_the_cause() {
 
 #[test]
 fn bad_arguments_are_refused_before_any_communication() {
-    on_one_host().run(|world| {
+    on_two_pes().run(|world| {
         assert_panics!(world.all_to_all_values([1]), "each of 2", "has 1");
         assert_panics!(world.broadcast_value::<u8>(None, world.my_pe()), "`None`");
         assert_panics!(world.gather_values(1, 2), "root", "2");

@@ -12,9 +12,9 @@ mod small_things;
 use symheap::Team;
 use symheap::testing::{Job, Layout};
 
-/// A job that starts quickly, for a mistake that no transport has a part in.
-fn on_one_host() -> Job {
-    Job::new().pes([2]).layouts([Layout::OneHost])
+/// A job for a mistake. Its PEs share a host in one run, and use libfabric in the other.
+fn on_two_pes() -> Job {
+    Job::new().pes([2])
 }
 
 #[test]

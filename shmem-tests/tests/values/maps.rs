@@ -1,6 +1,6 @@
 //! The distributed map, beside a serial one.
 
-use crate::on_one_host;
+use crate::on_two_pes;
 use shmem_tests::{assert_mentions, seeds};
 use std::collections::BTreeMap;
 use symheap::prelude::*;
@@ -71,7 +71,7 @@ fn a_dropped_map_still_answers(team: &Team) {
 
 #[test]
 fn members_with_different_keys_all_get_the_error() {
-    on_one_host().run(|world| {
+    on_two_pes().run(|world| {
         let error = match world.my_pe() {
             0 => world.alloc_map::<u32, u8>().unwrap_err(),
             _ => world.alloc_map::<String, u8>().unwrap_err(),

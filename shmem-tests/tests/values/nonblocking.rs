@@ -1,6 +1,6 @@
 //! Non-blocking collectives.
 
-use crate::on_one_host;
+use crate::on_two_pes;
 use shmem_tests::{assert_all_mention, assert_panics};
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use symheap::prelude::*;
@@ -105,7 +105,7 @@ fn a_mismatch_ends_the_job_with_both_calls_named() {
 
 #[test]
 fn unwinding_past_an_open_one_ends_the_job() {
-    let outcomes = on_one_host().run_failing(|world| {
+    let outcomes = on_two_pes().run_failing(|world| {
         if world.my_pe() == 0 {
             let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                 scope(|scope| {
@@ -121,7 +121,7 @@ fn unwinding_past_an_open_one_ends_the_job() {
 
 #[test]
 fn one_past_the_limit_is_refused() {
-    on_one_host().pes([1]).run(|world| {
+    on_two_pes().pes([1]).run(|world| {
         scope(|scope| {
             (0..1 << 16).for_each(|_| drop(world.reduce_nb(scope, 1, Sum)));
             assert_panics!(world.reduce_nb(scope, 1, Sum), "65536");

@@ -1,10 +1,10 @@
 //! Services.
 
-use crate::on_one_host;
+use crate::on_two_pes;
 use shmem_tests::{assert_line, assert_mentions, assert_panics, memory_status};
 use std::sync::mpsc;
 use symheap::prelude::*;
-use symheap::testing::{Job, Layout};
+use symheap::testing::Job;
 
 pub fn check(team: &Team) {
     each_threads_calls_are_handled_once_and_in_order(team);
@@ -119,7 +119,7 @@ fn dropped_services_answer_through_finalisation_also_for_each_other() {
 
 #[test]
 fn a_flood_through_a_slow_handler_takes_bounded_memory() {
-    Job::new().layouts([Layout::Mixed]).run(|world| {
+    Job::new().run(|world| {
         let (me, text) = (world.my_pe(), "x".repeat(20_000));
         let service = world.serve(0, move |count, call, text: String| match me {
             1 => call.post(2, &text),
@@ -138,17 +138,19 @@ fn a_flood_through_a_slow_handler_takes_bounded_memory() {
 #[test]
 fn a_handler_that_could_deadlock_or_that_panics_ends_the_job() {
     let ends = |parts: &[&str], body: fn(&Team)| {
-        let outcomes = on_one_host().run_failing(move |world| {
+        let outcomes = on_two_pes().run_failing(move |world| {
             let service = world
                 .serve(Team::clone(world), move |team, _, ()| body(team))
                 .unwrap();
             (world.my_pe() == 1).then(|| service.call(0, &()));
             service.finish();
         });
-        assert_line(
-            &outcomes[0],
-            &[parts, &["a service's handler", file!()]].concat(),
-        );
+        for outcome in &outcomes {
+            assert_line(
+                outcome,
+                &[parts, &["a service's handler", file!()]].concat(),
+            );
+        }
     };
     ends(&["barrier", "could deadlock"], |team| team.barrier());
     ends(&["recv", "could deadlock"], |team| {
@@ -158,19 +160,21 @@ fn a_handler_that_could_deadlock_or_that_panics_ends_the_job() {
     ends(&["PE 0", "from PE 1", "on purpose"], |_| {
         panic!("on purpose")
     });
-    let outcomes = on_one_host().run_failing(|world| {
+    let outcomes = on_two_pes().run_failing(|world| {
         let inner = world.serve((), |_, _, ()| ()).unwrap();
         let outer = world
             .serve(inner.caller(), |inner, _, ()| inner.call(0, &()))
             .unwrap();
         outer.call(0, &());
     });
-    assert_line(&outcomes[0], &["waits for its reply", "could deadlock"]);
+    for outcome in &outcomes {
+        assert_line(outcome, &["waits for its reply", "could deadlock"]);
+    }
 }
 
 #[test]
 fn members_that_register_different_types_all_get_the_error() {
-    on_one_host().run(|world| {
+    on_two_pes().run(|world| {
         let error = match world.my_pe() {
             0 => world.serve((), |_, _, _: u8| 0u32).unwrap_err(),
             _ => world.serve((), |_, _, _: u8| 0i32).unwrap_err(),

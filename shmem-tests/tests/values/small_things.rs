@@ -69,7 +69,7 @@ fn a_phase_covers_any_number_of_objects(team: &Team) {
 
 #[test]
 fn members_that_differ_in_a_late_object_of_a_phase_end_the_job() {
-    let outcomes = crate::on_one_host().run_failing(|world| {
+    let outcomes = crate::on_two_pes().run_failing(|world| {
         let mut fields: Vec<SymSlice<u8>> =
             (0..51).map(|_| world.alloc_slice(1).unwrap()).collect();
         let _left_out = fields.remove(49 + world.my_pe());
