@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 
 const MADV_COLLAPSE: libc::c_int = 25;
 /// From this size on, giving pages back to the kernel is worth the faults that follow.
-const PUNCH_FROM: usize = 4 << 20;
+pub(crate) const PUNCH_FROM: usize = 4 << 20;
 
 /// Whether pages that are given back read as zero. `qemu-user` reports success and keeps them.
 static CAN_PUNCH: LazyLock<bool> = LazyLock::new(|| {

@@ -11,12 +11,14 @@ mod ranges;
 pub(crate) mod raw;
 mod region;
 pub(crate) mod table;
+#[cfg(target_arch = "x86_64")]
+mod vector_copy;
 
 pub(crate) use file::MemoryFile;
 #[cfg(feature = "cuda")]
 pub(crate) use layout::DEVICE_SPACE;
 pub(crate) use layout::{DEVICE_TABLE, GRANULE, HUGE_PAGE, Layout, MAX_ALIGN, Offset};
-pub(crate) use mapping::Mapping;
+pub(crate) use mapping::{Mapping, PUNCH_FROM};
 pub(crate) use pool::{Block, Pool};
 pub(crate) use ranges::{End, FreeRanges};
-pub(crate) use region::{Region, Source};
+pub(crate) use region::{Region, Source, copy_slice};

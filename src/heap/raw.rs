@@ -9,7 +9,8 @@
 //!    through a call that it cannot see into. A race then yields stale or torn bytes, and those are
 //!    still a valid `Pod` value.
 
-use crate::sys;
+#[cfg(target_arch = "x86_64")]
+use super::vector_copy;
 use bytemuck::Pod;
 use std::mem::{MaybeUninit, transmute_copy};
 use std::sync::atomic::Ordering::Relaxed;
@@ -64,10 +65,11 @@ pub(crate) unsafe fn store<T: Pod>(to: *mut u8, value: T) {
 pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the conditions are the caller's.
     unsafe {
-        match len > VECTOR_COPY && trips_string_copy(from, to) {
-            true => copy_aliased(from, to, len),
-            false => memmove(from, to, len),
+        #[cfg(target_arch = "x86_64")]
+        if len > vector_copy::SHORT {
+            return copy_long(from, to, len);
         }
+        memmove(from, to, len);
     }
 }
 
@@ -81,37 +83,20 @@ unsafe fn memmove(from: *const u8, to: *mut u8, len: usize) {
     unsafe { (&raw const MOVE).read_volatile()(to.cast(), from.cast(), len) };
 }
 
-/// glibc copies up to this many bytes with vector instructions, and more with `rep movsb`.
-const VECTOR_COPY: usize = 2048;
-
-/// On AMD's processors `rep movsb` is many times slower where the destination lies a few bytes past
-/// the source within a page. That is common: a large `malloc` buffer starts 16 bytes into one.
-#[inline(always)]
-fn trips_string_copy(from: *const u8, to: *mut u8) -> bool {
-    cfg!(target_arch = "x86_64") && (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))
-}
-
+#[cfg(target_arch = "x86_64")]
 #[inline(never)]
-unsafe fn copy_aliased(from: *const u8, to: *mut u8, len: usize) {
-    /// From the size of the second-level cache on, glibc leaves `rep movsb` alone on those processors.
-    const CACHE: usize = 1 << 20;
-    let is_apart = from.addr().abs_diff(to.addr()) >= len;
-    // SAFETY: the conditions are the caller's.
+unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the conditions are the caller's, and `suits` checks the others.
     unsafe {
-        // Intel's `rep movsb` is faster than the steps at any distance.
-        match len < CACHE && is_apart && sys::host::is_amd() {
-            true => copy_in_steps(from, to, len),
-            false => memmove(from, to, len),
+        if !vector_copy::suits(from, to, len) {
+            return memmove(from, to, len);
         }
-    }
-}
-
-/// The ranges do not overlap.
-#[inline]
-unsafe fn copy_in_steps(from: *const u8, to: *mut u8, len: usize) {
-    for at in (0..len).step_by(VECTOR_COPY) {
-        // SAFETY: each step lies inside the caller's ranges.
-        unsafe { memmove(from.add(at), to.add(at), VECTOR_COPY.min(len - at)) };
+        let done = vector_copy::copy(from, to, len);
+        for end in [0..done.start, done.end..len] {
+            if !end.is_empty() {
+                memmove(from.add(end.start), to.add(end.start), end.len());
+            }
+        }
     }
 }
 
@@ -217,22 +202,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_copy_to_just_past_its_source_within_a_page_moves_exactly_its_bytes() {
-        let mut original = vec![0u8; 8 * 4096];
-        fastrand::Rng::with_seed(1).fill(&mut original);
-        for len in [2049, 4096, 4097, 3 * 4096 - 1] {
-            let ways: [(unsafe fn(_, _, _), _); 3] = [
-                (copy_in_steps, 4 * 4096 + 16),
-                (copy, 4 * 4096 + 16),
-                (copy, 16),
-            ];
-            for (way, to) in ways {
+    fn a_long_copy_moves_exactly_its_bytes_at_any_distance() {
+        for len in [2049, 4096, 4097, 3 * 4096 - 1, (16 << 20) + 77] {
+            let apart = usize::next_multiple_of(len + 64, 4096);
+            let mut original = vec![0u8; 2 * apart + 4096];
+            fastrand::Rng::with_seed(1).fill(&mut original);
+            for (from, to) in [
+                (0, apart),
+                (5, apart + 21),
+                (apart + 63, 2),
+                (0, 16),
+                (16, 0),
+            ] {
                 let (mut bytes, mut expected) = (original.clone(), original.clone());
                 let start = bytes.as_mut_ptr();
-                // SAFETY: both ranges lie in the vector, and overlap only for `copy`.
-                unsafe { way(start.cast_const(), start.add(to), len) };
-                expected.copy_within(..len, to);
-                assert!(bytes == expected, "{len} bytes to {to}");
+                // SAFETY: both ranges lie in the vector.
+                unsafe { copy(start.add(from), start.add(to), len) };
+                expected.copy_within(from..from + len, to);
+                assert!(bytes == expected, "{len} bytes from {from} to {to}");
             }
         }
     }

@@ -141,6 +141,13 @@ impl<'a, const W: bool> Region<'a, W> {
     }
 }
 
+/// `to.copy_from_slice(from)` for data that may be long, which [`raw::copy`] moves faster.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn copy_slice(to: &mut [u8], from: &[u8]) {
+    Region::from(to).copy_from(from);
+}
+
 impl<'a> Region<'a> {
     /// Copies `from`, which may overlap this region.
     ///

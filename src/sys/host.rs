@@ -1,7 +1,6 @@
 //! What is known of this machine.
 
 use std::io;
-use std::sync::LazyLock;
 
 /// This machine's name.
 pub(crate) fn name() -> String {
@@ -24,12 +23,10 @@ pub(crate) fn random_u64() -> io::Result<u64> {
 }
 
 /// Whether the processor is AMD's. The answer is kept, since asking leaves a virtual machine.
+#[cfg(target_arch = "x86_64")]
 pub(crate) fn is_amd() -> bool {
-    static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
-        std::cfg_select! {
-            target_arch = "x86_64" => { std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth" }
-            _ => { false }
-        }
-    });
+    use std::sync::LazyLock;
+    static IS_AMD: LazyLock<bool> =
+        LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
     *IS_AMD
 }

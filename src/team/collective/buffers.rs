@@ -1,6 +1,6 @@
 //! The memory that a collective works on: the caller's, and its own.
 
-use crate::heap::{Block, Region, Source};
+use crate::heap::{Block, Region, Source, copy_slice};
 use crate::transport;
 use bytemuck::Pod;
 use std::ops::{Deref, DerefMut, Range};
@@ -54,7 +54,7 @@ impl<'a> Buffers<'a> {
     #[inline]
     pub(super) fn settle(&mut self) {
         if let Some(source) = self.source.take() {
-            Region::from(&mut *self.destination).copy_from(source);
+            copy_slice(self.destination, source);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use super::buffers::Scratch;
 use super::{Parts, SEGMENT};
-use crate::heap::{Region, Source};
+use crate::heap::{Region, Source, copy_slice};
 use crate::team::Team;
 use crate::team::group::{Group, Swap};
 use std::ops::Range;
@@ -139,6 +139,6 @@ impl<'a> Bundles<'a> {
         team.swap_all(others.map(|(to, at)| Swap::send(to, bytes[at].into())))
             .await;
         let own = &bytes[..destination.len()];
-        Region::from(destination).copy_from(own);
+        copy_slice(destination, own);
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Parts;
 use super::parts::checksum;
+use crate::heap::copy_slice;
 use crate::job::Pe;
 use crate::team::Team;
 use crate::team::group::Group;
@@ -167,10 +168,10 @@ impl<'a> Staging<'a> {
     }
 
     pub fn fill(&self, staged: &mut [u8], by_rank: &[u8]) {
-        (self.places()).for_each(|(here, there)| staged[here].copy_from_slice(&by_rank[there]));
+        (self.places()).for_each(|(here, there)| copy_slice(&mut staged[here], &by_rank[there]));
     }
 
     pub fn empty(&self, staged: &[u8], by_rank: &mut [u8]) {
-        (self.places()).for_each(|(here, there)| by_rank[there].copy_from_slice(&staged[here]));
+        (self.places()).for_each(|(here, there)| copy_slice(&mut by_rank[there], &staged[here]));
     }
 }

@@ -6,7 +6,7 @@ use super::buffers::Scratch;
 use super::bundles::Bundles;
 use super::levels::Staging;
 use super::{Buffers, Parts, SEGMENT, fits_round};
-use crate::heap::{Region, Source};
+use crate::heap::{Region, Source, copy_slice};
 use crate::team::Team;
 use crate::team::round::{Collective, Flow};
 
@@ -64,7 +64,10 @@ impl Collective<'_> {
                 return bundles.gather(members.all(), source, destination).await;
             }
             let (staging, staged) = (Staging::new(team, parts), &mut Scratch::new(total));
-            staged[staging.mine()].copy_from_slice(source.unwrap_or_else(|| &destination[mine]));
+            copy_slice(
+                &mut staged[staging.mine()],
+                source.unwrap_or_else(|| &destination[mine]),
+            );
             let levels = members.levels(root);
             tree::gather(levels.host, staged, &staging.neighbour_edge(), levels.head).await;
             if let Some(heads) = levels.heads() {
@@ -113,7 +116,7 @@ impl Collective<'_> {
                     .await;
                 if is_root {
                     let own = &source[mine][..destination.len()];
-                    Region::from(destination).copy_from(own);
+                    copy_slice(destination, own);
                 }
                 return;
             }
@@ -126,7 +129,8 @@ impl Collective<'_> {
                 tree::scatter(heads, staged, &staging.host_edge(), levels.root).await;
             }
             tree::scatter(levels.host, staged, &staging.neighbour_edge(), levels.head).await;
-            destination.copy_from_slice(&staged[staging.mine()][..destination.len()]);
+            let own = &staged[staging.mine()][..destination.len()];
+            copy_slice(destination, own);
         })
         .await;
     }

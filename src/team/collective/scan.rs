@@ -7,6 +7,7 @@ use super::buffers::Scratch;
 use super::host::Fold;
 use super::{Buffers, SEGMENT, check_len, pieces, whole};
 use crate::Element;
+use crate::heap::copy_slice;
 use crate::job::Pe;
 use crate::op::{Kernel, ReduceOp, kernel};
 use crate::team::group::Group;
@@ -98,7 +99,7 @@ impl Collective<'_> {
             let count = team.my_pe() + usize::from(scan == Scan::Inclusive);
             let mut values = rows.bytes().chunks(len.max(1)).take(count);
             match values.next() {
-                Some(first) => buffers.destination.copy_from_slice(first),
+                Some(first) => copy_slice(buffers.destination, first),
                 None => buffers.destination.fill(0),
             }
             values.for_each(|value| kernel.fold(buffers.destination, value));
@@ -182,7 +183,7 @@ impl<'a> Scanner<'a> {
         match (self.scan, self.all.me) {
             (Scan::Inclusive, _) => {}
             (Scan::Exclusive, 0) => data.fill(0),
-            (Scan::Exclusive, _) => data.copy_from_slice(&before),
+            (Scan::Exclusive, _) => copy_slice(data, &before),
         }
     }
 
@@ -196,7 +197,7 @@ impl<'a> Scanner<'a> {
             pipeline::scan(lasts, buffers, Scan::Exclusive, self.kernel, len).await;
         } else if run.me == last {
             let [mut total, mut scratch] = [(); 2].map(|()| Scratch::new(len));
-            total.copy_from_slice(data);
+            copy_slice(&mut total, data);
             doubling::scan(lasts, &mut total, &mut earlier, &mut scratch, self.kernel).await;
         }
         if me > 0 {

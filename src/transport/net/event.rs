@@ -1,5 +1,6 @@
 //! What the protocol tells the layer above.
 
+use crate::heap::Source;
 use crate::job::Pe;
 use crate::transport::fabric::endpoint::Failure;
 use std::ops::Range;
@@ -33,7 +34,7 @@ pub(crate) struct Events {
 impl Events {
     pub(super) fn push_control(&mut self, source: Pe, message: &[u64]) {
         let start = self.words.len();
-        self.words.extend_from_slice(message);
+        Source::from(message).append_to(&mut self.words);
         let words = start..self.words.len();
         self.list.push(Event::Control { source, words });
     }

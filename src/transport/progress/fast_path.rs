@@ -4,6 +4,7 @@
 //! path cannot go on from.
 
 use super::transport::{Transport, is_networked};
+use crate::heap::copy_slice;
 use crate::job::Pe;
 use crate::transport::base::stats::Traffic;
 use crate::transport::tagged::control::Control;
@@ -80,7 +81,7 @@ impl Transport {
                 && len <= into.len()
                 && (unit == 1 || len.is_multiple_of(unit))
             {
-                into[..len].copy_from_slice(bytes);
+                copy_slice(&mut into[..len], bytes);
                 engine.matcher.credit.repay(&mut engine.router, source, len);
                 taken = Some(header);
             }

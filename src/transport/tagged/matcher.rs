@@ -8,7 +8,7 @@ use super::queues::{PostedQueue, UnexpectedQueue};
 use super::rendezvous::Rendezvous;
 use super::request::{Outcome, Request, RequestHandle};
 use super::router::Router;
-use crate::heap::Source;
+use crate::heap::{Source, copy_slice};
 use crate::job::{self, Pe};
 
 /// Channels are spread over this many pairs of queues, which keeps most of those short.
@@ -204,7 +204,8 @@ impl Matcher {
             Body::WithSender(request) => Body::WithSender(request),
             Body::Bytes(bytes) => {
                 let mut copy = self.spare.pop().unwrap_or_default();
-                bytes.clone_into(&mut copy);
+                copy.resize(bytes.len(), 0);
+                copy_slice(&mut copy, bytes);
                 // A flood of tiny messages must not sit in buffers that once held long ones.
                 copy.shrink_to(2 * bytes.len() + 256);
                 Body::Bytes(copy)

@@ -6,7 +6,7 @@
 //! **Invariant.** Blocks stay in their places, so a run that wraps round is two messages.
 
 use super::Edge;
-use crate::heap::Region;
+use crate::heap::{Region, copy_slice};
 use crate::op::Kernel;
 use crate::team::collective::Buffers;
 use crate::team::collective::buffers::Scratch;
@@ -75,12 +75,12 @@ pub async fn reduce_scatter(
         }
         if let Some(source) = source.take() {
             for untouched in run(n, edge, me + count, distance - count) {
-                blocks[untouched.clone()].copy_from_slice(&source[untouched]);
+                copy_slice(&mut blocks[untouched.clone()], &source[untouched]);
             }
         }
     }
     if let Some(source) = source {
-        blocks.copy_from_slice(source);
+        copy_slice(blocks, source);
     }
 }
 
@@ -96,14 +96,14 @@ pub async fn all_to_all(group: Group<'_>, blocks: &mut [u8]) {
         let moving = || (1..n).filter(|ahead| ahead & distance != 0).map(block);
         let total = moving().count() * len;
         for (slot, block) in out.chunks_mut(len).zip(moving()) {
-            slot.copy_from_slice(&blocks[block]);
+            copy_slice(slot, &blocks[block]);
         }
         let (to, from) = ((me + distance) % n, (me + n - distance) % n);
         group
             .swap(to, &out[..total], from, &mut into[..total])
             .await;
         for (slot, block) in into.chunks(len).zip(moving()) {
-            blocks[block].copy_from_slice(slot);
+            copy_slice(&mut blocks[block], slot);
         }
     }
     for ahead in 1..n.div_ceil(2) {

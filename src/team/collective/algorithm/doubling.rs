@@ -3,7 +3,7 @@
 //! **Cost.** About log₂ n steps. A reduction or a scan sends the whole of the data in each.
 
 use super::Edge;
-use crate::heap::Region;
+use crate::heap::{Region, copy_slice};
 use crate::op::Kernel;
 use crate::team::doubling::{self, Step};
 use crate::team::group::{Group, Swap};
@@ -56,7 +56,8 @@ pub async fn scan(
         group.swap(me + distance, out, from, scratch).await;
         kernel.fold_into_later(data, scratch);
         if distance == 1 {
-            before.copy_from_slice(&scratch[..before.len()]);
+            let len = before.len();
+            copy_slice(before, &scratch[..len]);
         } else {
             kernel.fold_into_later(before, scratch);
         }

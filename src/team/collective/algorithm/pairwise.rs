@@ -3,6 +3,7 @@
 //! **Cost.** n − 1 steps, in each of which a member sends one block.
 
 use super::Edge;
+use crate::heap::copy_slice;
 use crate::op::Kernel;
 use crate::team::collective::Buffers;
 use crate::team::collective::buffers::Scratch;
@@ -21,7 +22,7 @@ pub async fn reduce_scatter(
     let block = |member| edge(member)..edge(member + 1);
     let theirs = &mut scratch[..block(me).len()];
     if let Some(source) = buffers.source {
-        buffers.destination[block(me)].copy_from_slice(&source[block(me)]);
+        copy_slice(&mut buffers.destination[block(me)], &source[block(me)]);
     }
     // Blocks come from the members before this one and then from those after it, each in
     // descending order. The second lot is reduced apart.

@@ -4,6 +4,7 @@
 //! tree, log₂ n steps, and a member sends each byte twice.
 
 use super::tree;
+use crate::heap::copy_slice;
 use crate::op::Kernel;
 use crate::team::collective::buffers::Scratch;
 use crate::team::collective::{Buffers, SEGMENT, Scan, pieces, whole};
@@ -113,8 +114,8 @@ pub async fn scan(
             (Scan::Inclusive, None) => kernel.fold_into_later(piece, before),
             (Scan::Exclusive, _) => {
                 let through = &mut through[..owed];
-                through.copy_from_slice(&source.unwrap_or(piece)[..owed]);
-                piece[..before.len()].copy_from_slice(before);
+                copy_slice(through, &source.unwrap_or(piece)[..owed]);
+                copy_slice(&mut piece[..before.len()], before);
                 kernel.fold_into_later(through, piece);
             }
         }
