@@ -299,3 +299,31 @@ fn a_barrier_gives_the_pages_of_a_large_dropped_object_back() {
         assert!(memory_status("RssShmem") < 16 * MIB);
     });
 }
+
+#[test]
+fn only_the_last_large_object_that_was_freed_keeps_its_pages_and_the_next_finds_them_zeroed() {
+    Job::new().env("SHMEM_SYMMETRIC_SIZE", "4g").run(|world| {
+        let written = |len: usize| {
+            let mut object = world.alloc_slice::<u64>(len / 8).unwrap();
+            let words = [0, 1000, len / 16, len / 8 - 1];
+            assert_eq!(words.map(|at| object.local().at(at).get()), [0; 4]);
+            object.exclusive_phase(|words| words.fill(1));
+            object
+        };
+        let before = memory_status("RssShmem");
+        for len in [8 * MIB, 8 * MIB, 5 * MIB, 12 * MIB, 12 * MIB] {
+            drop(written(len));
+            assert_empty(world);
+        }
+        drop([(); 6].map(|()| written(8 * MIB)));
+        assert_empty(world);
+        assert!(memory_status("RssShmem") < before + 16 * MIB);
+        // The first member's spare pages now lie elsewhere than the others'.
+        let alone = world.split(world.my_pe(), 0).unwrap();
+        if world.my_pe() == 0 {
+            drop(alone.alloc_slice::<u8>(6 * MIB).unwrap());
+        }
+        assert_empty(world);
+        written(6 * MIB);
+    });
+}

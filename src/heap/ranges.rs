@@ -156,6 +156,15 @@ impl FreeRanges {
         self.find_in(self.root, &query)
     }
 
+    /// The free parts of `bounds`, from the lowest.
+    pub fn within(&mut self, mut bounds: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        std::iter::from_fn(move || {
+            let start = self.find(1, 1, End::Low, &bounds)?;
+            bounds.start = bounds.end.min(self.node(self.neighbours(start).0).end);
+            Some(start..bounds.start)
+        })
+    }
+
     /// The position of this alignment's record, which is made if there is none.
     fn index_alignment(&mut self, align: usize) -> usize {
         let known = self.aligned.iter().position(|fits| fits.align == align);

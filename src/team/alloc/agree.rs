@@ -3,7 +3,8 @@
 //! Each claims the first range that fits, fills it, and votes in a round. Usually all name the same
 //! one and that is all. Otherwise they try again from the furthest that any named. The first round
 //! frees what the team has dropped, so a large object is not claimed before it if one as large may
-//! be among that. A *bulky* one never is, and is filled only once it is agreed.
+//! be among that. A *bulky* one is filled only once it is agreed, unless it finds [spare](super::spare)
+//! pages in the first round.
 //!
 //! **Contention.** Teams in different threads may get in each other's way on a PE. The one with the
 //! higher id then stands back, and only a search that met no other may report a full heap. A claim
@@ -86,6 +87,8 @@ struct Search<'a, 'b> {
     max_align: usize,
     heap: usize,
     id: u64,
+    /// Whether the claim is the first round's, and its huge pages are in place.
+    has_pages: bool,
 }
 
 impl Team {
@@ -125,11 +128,12 @@ impl Collective<'_> {
             },
             max_align: layout.align,
             heap: arena.len(),
+            has_pages: false,
         };
         let (claim, (holdings, mark)) = {
             let mut allocator = allocator::lock(arena);
             let is_early =
-                !search.is_large() || (!search.is_bulky() && allocator.pending_bytes() < LARGE);
+                !search.is_large() || (!search.could_crowd() && allocator.pending_bytes() < LARGE);
             let tries = is_early && search.align <= search.max_align;
             (
                 tries.then(|| search.claim_first(&mut allocator)).flatten(),
@@ -195,9 +199,15 @@ impl Search<'_, '_> {
         self.bytes >= LARGE
     }
 
-    /// Whether filling it takes longer than a round, or a claim could crowd out another team.
+    /// Whether a claim could crowd out another team.
+    fn could_crowd(&self) -> bool {
+        self.bytes >= LARGE.max(self.heap / 64)
+    }
+
+    /// Whether it would cost much to claim and fill it in vain.
     fn is_bulky(&self) -> bool {
-        self.bytes >= (self.heap / 64).clamp(LARGE, *HUGE.start())
+        let needs_pages = || self.arena == Arena::Heap && self.len() >= *HUGE.start();
+        self.could_crowd() || (needs_pages() && !self.has_pages)
     }
 
     fn len(&self) -> usize {
@@ -207,7 +217,14 @@ impl Search<'_, '_> {
     }
 
     /// The claim of a first round.
-    fn claim_first(&self, allocator: &mut Allocator) -> Option<Offset> {
+    fn claim_first(&mut self, allocator: &mut Allocator) -> Option<Offset> {
+        if self.is_bulky() {
+            let (len, all) = (self.len(), &(0..self.heap));
+            let start = allocator.free.find(len, self.align, End::Low, all)?;
+            self.has_pages = allocator.spare.cover(Offset(start), len)
+                && transport::get().topology.settings.huge_pages;
+            return self.has_pages.then(|| self.claim(allocator, start))?;
+        }
         let recent =
             (!self.is_large()).then(|| allocator.free.claim_recent(self.len(), self.align));
         recent
@@ -243,9 +260,16 @@ impl Search<'_, '_> {
             };
             if let Contents::Zeros | Contents::ZerosUpTo(_) = self.contents {
                 // SAFETY: this PE has claimed the range, and no member has a handle to it yet.
-                unsafe { segment.mapping.zero(offset, used) };
+                unsafe {
+                    match self.has_pages {
+                        true => segment.mapping.at(offset).write_bytes(0, used),
+                        false => segment.mapping.zero(offset, used),
+                    }
+                }
             }
-            back_with_huge_pages(offset, used);
+            if !self.has_pages {
+                back_with_huge_pages(offset, used);
+            }
             if let Contents::Copied(bytes) = self.contents {
                 segment.local(offset, bytes.len()).copy_from(bytes);
             }
@@ -295,6 +319,8 @@ impl Search<'_, '_> {
     #[cold]
     fn persist(&mut self, demand: &Demand, first: Vote) -> Result<Offset> {
         let team = self.collective.team;
+        // From here on, all members must find the same objects bulky.
+        self.has_pages = false;
         if first.any(Found::OTHER_DEMAND) {
             let message = self.disagreement();
             demand

@@ -13,6 +13,7 @@
 //! sweep asks about the new drops, and only a bounded share of the older ones, in turn.
 
 use super::arena::Arena;
+use super::spare::SparePages;
 use crate::heap::table::{self, Entry};
 use crate::heap::{FreeRanges, Offset};
 use crate::lock::{Guard, Lock};
@@ -68,6 +69,7 @@ type Query = (Arc<[&'static Peer]>, Vec<(Key, Dropped)>);
 pub(super) struct Allocator {
     arena: Arena,
     pub free: FreeRanges,
+    pub spare: SparePages,
     /// The teams whose members are all searching for a range, and may hold a claim here.
     pub searching: Vec<u64>,
     /// A team is here while it has held or dropped objects, or is in `to_sweep`.
@@ -93,6 +95,7 @@ pub(super) fn lock(arena: Arena) -> Guard<'static, Allocator> {
         Lock::new(Allocator {
             arena,
             free: FreeRanges::new(0..arena.len()),
+            spare: SparePages::default(),
             searching: Vec::new(),
             teams: BTreeMap::new(),
             to_sweep: Vec::new(),
@@ -194,11 +197,10 @@ impl Allocator {
                 self.free_old(key);
             }
         }
-        let Some(objects) = self.teams.get_mut(&team.id()) else {
-            return;
-        };
-        while let Some((_, dropped)) = objects.new_drops.pop_front_if(|(key, _)| *key < keys.end) {
-            dropped.release(self.arena, &mut self.free, &mut self.pending);
+        while let Some(objects) = self.teams.get_mut(&team.id())
+            && let Some((_, dropped)) = objects.new_drops.pop_front_if(|(key, _)| *key < keys.end)
+        {
+            self.release(dropped);
         }
         self.sweep_at =
             [0, 1].map(|i| self.sweep_at[i].min(SWEEP_FROM[i].max(2 * self.pending[i])));
@@ -210,14 +212,14 @@ impl Allocator {
         let drops = self.teams.get_mut(&team).map(|team| &mut team.new_drops);
         // Another thread's sweep may have taken it over.
         if let Some((_, dropped)) = drops.and_then(|all| all.pop_back_if(|last| last.1.id == id)) {
-            dropped.release(self.arena, &mut self.free, &mut self.pending);
+            self.release(dropped);
         }
     }
 
     /// Frees an object that no member holds, unless another thread has just done so.
     fn free_old(&mut self, key: Key) {
         if let Some(dropped) = self.old_drops.remove(&key) {
-            dropped.release(self.arena, &mut self.free, &mut self.pending);
+            self.release(dropped);
             self.forget_if_unused(key.0);
         }
     }
@@ -276,19 +278,17 @@ impl Allocator {
     pub fn pending_bytes(&self) -> usize {
         self.pending[1]
     }
-}
 
-impl Dropped {
-    /// Frees the range, and its pages if it is large, once every member has dropped the object.
-    fn release(self, arena: Arena, free: &mut FreeRanges, pending: &mut [usize; 2]) {
-        let Self { offset, len, .. } = self;
-        *pending = [pending[0] - 1, pending[1] - len];
-        if let Some(segment) = arena.host_segment() {
+    /// Frees an object's range, once every member has dropped it.
+    fn release(&mut self, Dropped { offset, len, .. }: Dropped) {
+        let range = offset.0..offset.0 + len;
+        self.pending = [self.pending[0] - 1, self.pending[1] - len];
+        if let Some(segment) = self.arena.host_segment() {
             // SAFETY: this PE has dropped the object, and the range is not yet free for another.
-            unsafe { segment.mapping.punch(offset, len) };
+            unsafe { (self.spare).take(range.clone(), &mut self.free, segment.mapping) };
             segment.mark_unused(offset, len);
         }
-        free.release_for_reuse(offset.0..offset.0 + len);
+        self.free.release_for_reuse(range);
     }
 }
 

@@ -8,6 +8,7 @@ mod agree;
 mod allocator;
 mod arena;
 mod resize;
+mod spare;
 
 pub use allocator::HeapStats;
 pub(super) use allocator::give_back_dropped;
