@@ -1,6 +1,7 @@
 //! A PE's rails, as one [`Endpoint`].
 
 use super::object::{Info, Object};
+use super::post::PADDING;
 use super::provider::{Modes, Provider};
 use super::rail::Rail;
 use crate::error::{Result, error};
@@ -28,6 +29,8 @@ pub(crate) struct Fabric {
     pub(super) rails: Vec<Rail>,
     /// The provider's scratch space for each token. Its address comes back with a completion.
     contexts: Vec<UnsafeCell<fi::fi_context2>>,
+    /// By token, whether the operation has [`PADDING`]; `None` if none ever has.
+    padded: Option<Vec<bool>>,
     /// A post has been refused since the last attempt to arm. No event says when to try it again.
     has_refused: bool,
     capabilities: Capabilities,
@@ -59,10 +62,8 @@ impl Fabric {
             connected,
             ..
         } = provider;
-        let eager = match &*provider {
-            "net" | "tcp" => TCP_EAGER,
-            _ => EAGER,
-        };
+        let is_plain_tcp = matches!(&*provider, "net" | "tcp");
+        let eager = if is_plain_tcp { TCP_EAGER } else { EAGER };
         let capabilities = Capabilities {
             rails: domains.len(),
             max_message,
@@ -91,6 +92,7 @@ impl Fabric {
             regions: (0..TOKENS).map(|_| None).collect(),
             rails: domains.into_iter().map(open).collect::<Result<_>>()?,
             contexts: (0..TOKENS).map(|_| UnsafeCell::default()).collect(),
+            padded: (is_plain_tcp && !connected).then(|| vec![false; TOKENS]),
             has_refused: false,
             capabilities,
             name,
@@ -131,9 +133,17 @@ impl Endpoint for Fabric {
             region.is_some() || self.can_use(operation.local()),
             "the provider takes registered memory only"
         );
+        let is_padded = self.padded.as_mut().is_some_and(|padded| {
+            padded[token] = matches!(
+                operation,
+                Operation::TaggedSend(..) | Operation::TaggedReceive(..)
+            );
+            padded[token]
+        });
+        let rail = &mut self.rails[rail];
         // SAFETY: the caller vouches for the bytes, no other operation has this token, and the
         // region is kept until the operation has finished.
-        let posted = unsafe { self.rails[rail].post(pe, operation, region.as_ref(), context)? };
+        let posted = unsafe { rail.post(pe, (operation, is_padded), region.as_ref(), context)? };
         self.regions[token] = region.filter(|_| posted);
         self.has_refused |= !posted;
         if posted
@@ -155,6 +165,9 @@ impl Endpoint for Fabric {
                 // An error about a connection as a whole has no context.
                 if token < TOKENS {
                     self.regions[token] = None;
+                    let is_padded = self.padded.as_ref().is_some_and(|padded| padded[token]);
+                    let padding = if is_padded { PADDING.len() } else { 0 };
+                    let result = result.map(|len| len.saturating_sub(padding));
                     finished.push(Finished { token, result });
                 }
             })

@@ -5,9 +5,15 @@ use super::object::{Object, call, strerror};
 use crate::heap::Offset;
 use crate::transport::fabric::endpoint::{Failure, Operation};
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicU8;
 use symheap_libfabric_sys as fi;
 
 pub(super) const UNSPECIFIED: fi::fi_addr_t = !0;
+
+/// What goes before a long message on plain TCP. The kernel copies a message to the start of a page,
+/// behind the provider's header of 24 bytes. On AMD's processors that is several times slower if it lands
+/// just past its own place in a page, as one from an aligned or a `malloc` buffer would.
+pub(super) static PADDING: [AtomicU8; 40] = [const { AtomicU8::new(0) }; 40];
 
 /// Where an operation is posted.
 pub(super) struct Route<'a> {
@@ -23,6 +29,8 @@ pub(super) struct Arguments<F> {
     /// That of the local bytes.
     pub descriptor: *mut c_void,
     pub context: *mut c_void,
+    /// Whether the operation is a tagged one whose bytes follow [`PADDING`].
+    pub is_padded: bool,
     /// The completion level of writes and atomic operations.
     pub level: u32,
     /// Gives the remote address of an offset, and the key to it.
@@ -45,14 +53,44 @@ impl Route<'_> {
         let Arguments {
             mut descriptor,
             context,
+            is_padded,
             level,
             target,
         } = arguments;
         let (bytes, len) = (operation.local().as_ptr().cast(), operation.local().len());
         let flags = u64::from(fi::FI_COMPLETION | level);
-        // SAFETY: the endpoint is open, and the caller vouches for the bytes and the context.
+        let part = |iov_base, iov_len| fi::iovec { iov_base, iov_len };
+        let padded = [
+            part(PADDING.as_ptr().cast_mut().cast(), PADDING.len()),
+            part(bytes, len),
+        ];
+        let mut none = [std::ptr::null_mut(); 2];
+        // SAFETY: the endpoint is open, and the caller vouches for the bytes and the context. Anybody
+        // may write to the padding.
         let (name, code) = unsafe {
             match operation {
+                Operation::TaggedSend(_, tag) if is_padded => (
+                    "fi_tsendv",
+                    call!(
+                        endpoint,
+                        tagged.sendv(padded.as_ptr(), none.as_mut_ptr(), 2, to, tag, context)
+                    ),
+                ),
+                Operation::TaggedReceive(_, tag) if is_padded => (
+                    "fi_trecvv",
+                    call!(
+                        endpoint,
+                        tagged.recvv(
+                            padded.as_ptr(),
+                            none.as_mut_ptr(),
+                            2,
+                            UNSPECIFIED,
+                            tag,
+                            0,
+                            context
+                        )
+                    ),
+                ),
                 Operation::TaggedSend(_, tag) if self.has_tags => (
                     "fi_tsend",
                     call!(
@@ -81,10 +119,7 @@ impl Route<'_> {
                 Operation::Read(_, at) | Operation::Write(_, at) => {
                     let (addr, key) = target(at);
                     let message = fi::fi_msg_rma {
-                        msg_iov: &fi::iovec {
-                            iov_base: bytes,
-                            iov_len: len,
-                        },
+                        msg_iov: &part(bytes, len),
                         desc: &mut descriptor,
                         iov_count: 1,
                         addr: to,

@@ -185,7 +185,7 @@ impl Rail {
     }
 
     /// Posts an operation, and says whether the provider had room for it. `region` covers the local
-    /// bytes if the segment's registration does not.
+    /// bytes if the segment's registration does not. Only a datagram endpoint's are padded.
     ///
     /// # Safety
     /// The local bytes, the region and the context are the provider's until the operation has
@@ -194,7 +194,7 @@ impl Rail {
     pub unsafe fn post(
         &mut self,
         pe: Pe,
-        operation: Operation,
+        (operation, is_padded): (Operation, bool),
         region: Option<&Object<fi::fid_mr>>,
         context: *mut fi::fi_context2,
     ) -> Result<bool, Failure> {
@@ -215,6 +215,7 @@ impl Rail {
                     .descriptor(operation.local()),
             },
             context: context.cast(),
+            is_padded,
             level: match self.modes.contains(Modes::NO_DELIVERY) {
                 true => 0,
                 false => fi::FI_DELIVERY_COMPLETE,
