@@ -302,6 +302,31 @@ fn every_collective_matches_a_serial_reference() {
 }
 
 #[test]
+fn a_member_that_runs_ahead_spoils_no_short_collective_that_others_still_read() {
+    Job::new().pes([2, 5]).run(|world| {
+        let (me, n) = (world.my_pe(), world.n_pes());
+        // There are more teams than kept windows, and one member has none left.
+        let own: Vec<_> = (0..20)
+            .map(|_| world.split(usize::from(me < 2), me).unwrap())
+            .collect();
+        for team in own.iter().filter(|_| me < 2) {
+            team.broadcast_in_place(&mut [0u32; 200], 0);
+        }
+        let mut own = Some(own).filter(|_| me == 0);
+        for turn in 0..40 {
+            let team = world.split(0, me).unwrap();
+            for step in 0..6 {
+                let (root, seed) = (turn % n, 6 * turn + step);
+                let mut values = items(if me == root { seed } else { 0 }, 150 + 1000 * (step % 2));
+                team.broadcast_in_place(&mut values, root);
+                same(&values, &items(seed, values.len()));
+            }
+            own.take_if(|_| turn == 20);
+        }
+    });
+}
+
+#[test]
 fn data_longer_than_a_segment_or_a_pipeline_arrives_whole() {
     Job::new().pes([2, 5]).run(|world| {
         let (team, n) = (&interleaved(world), world.n_pes());

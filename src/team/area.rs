@@ -6,6 +6,7 @@
 //! neighbours' areas shows its token any more.
 
 use super::call::OriginWords;
+use super::kept_windows::KeptWindows;
 use super::slots::{self, Signature, SyncSlots};
 use crate::Result;
 use crate::heap::{self, Offset};
@@ -13,9 +14,9 @@ use crate::job::Pe;
 use crate::transport::wait::{self, On, Wait};
 use crate::transport::{self, Completion, Ctx, Doorbell, Peer, Topology};
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 // Others seldom read what comes before the slots, so it stays in its owner's cache.
@@ -26,7 +27,7 @@ const ENTERED: usize = 1;
 const DOORBELL: usize = 16;
 /// Where the call of each parity was made.
 const ORIGINS: usize = 32;
-/// Where in its pool the owner has the windows of the collective under way.
+/// Where in its pool the owner has the windows of its last two collectives that had any.
 const WINDOWS: usize = ORIGINS + 2 * size_of::<OriginWords>() / 8;
 /// The owner's record of its last exchange with [partners](super::partners).
 const EXCHANGE: usize = WINDOWS + 16;
@@ -34,8 +35,11 @@ const SLOTS: usize = EXCHANGE + 32;
 const WORDS: usize = (SLOTS + slots::WORDS).next_multiple_of(16);
 
 type Area = &'static [AtomicU64];
-/// This PE's area of a dropped team, and the neighbours' with their tokens.
-type Retired = (Option<heap::Block>, Box<[(Area, u64)]>);
+/// This PE's area of a dropped team and its kept windows, and the neighbours' areas with their tokens.
+type Retired = (
+    (Option<heap::Block>, Option<KeptWindows>),
+    Box<[(Area, u64)]>,
+);
 
 /// Where a member's area is, and its token.
 pub(super) type Address = (Offset, u64);
@@ -92,6 +96,7 @@ pub(super) struct SyncAreas {
     neighbours: Box<[(Area, u64)]>,
     pub slots: Box<[SyncSlots<'static>]>,
     pub doorbell: Doorbell,
+    kept: OnceLock<KeptWindows>,
 }
 
 impl SyncAreas {
@@ -118,6 +123,7 @@ impl SyncAreas {
             doorbell: Doorbell::at(neighbours[0].0[DOORBELL..].into()),
             neighbours,
             slots,
+            kept: OnceLock::new(),
         }
     }
 
@@ -151,14 +157,21 @@ impl SyncAreas {
 
     /// The next post in a slot publishes the offset. It seldom changes, and then neighbours keep
     /// its line in their caches.
-    pub fn set_windows(&self, Offset(at): Offset) {
-        if self.own.1[WINDOWS].load(Relaxed) != at as u64 {
-            self.own.1[WINDOWS].store(at as u64, Relaxed);
+    pub fn set_windows(&self, parity: usize, Offset(at): Offset) {
+        if self.own.1[WINDOWS + parity].load(Relaxed) != at as u64 {
+            self.own.1[WINDOWS + parity].store(at as u64, Relaxed);
         }
     }
 
-    pub fn windows(&self, neighbour: usize) -> Offset {
-        Offset(self.neighbours[neighbour].0[WINDOWS].load(Relaxed) as usize)
+    pub fn windows(&self, neighbour: usize, parity: usize) -> Offset {
+        Offset(self.neighbours[neighbour].0[WINDOWS + parity].load(Relaxed) as usize)
+    }
+
+    /// This PE's kept windows, if it has them or can get them.
+    #[inline]
+    pub fn kept_windows(&self) -> Option<&KeptWindows> {
+        let take = || KeptWindows::take().map(|new| self.kept.get_or_init(|| new));
+        self.kept.get().or_else(take)
     }
 
     /// This PE's record of its last exchange.
@@ -227,9 +240,7 @@ impl Drop for SyncAreas {
     fn drop(&mut self) {
         // Pairs with Acquire in `prepare`: this PE has finished reading its neighbours' areas.
         self.own.1[TOKEN].store(0, Release);
-        RETIRED
-            .lock()
-            .unwrap()
-            .push_back((self.own.0.take(), std::mem::take(&mut self.neighbours)));
+        let own = (self.own.0.take(), self.kept.take());
+        (RETIRED.lock().unwrap()).push_back((own, std::mem::take(&mut self.neighbours)));
     }
 }

@@ -8,6 +8,7 @@ mod collective;
 mod consensus;
 mod doubling;
 mod group;
+mod kept_windows;
 mod members;
 mod partners;
 mod queue;

@@ -36,6 +36,8 @@ pub(super) struct State {
     pub shown: [(usize, usize); 2],
     /// The payload, this member's part of it, and another member's.
     pub buffers: Box<[Buffer; 3]>,
+    /// Which of two places the last collective with windows used.
+    pub window_parity: usize,
     /// Objects that the team has allocated.
     pub objects: u64,
 }
@@ -46,6 +48,7 @@ impl Default for State {
             epoch: 0,
             shown: [(0, 0); 2],
             buffers: bytemuck::zeroed_box(),
+            window_parity: 0,
             objects: 0,
         }
     }

@@ -38,8 +38,10 @@ QUICK_SIZES = [8, 4 * KIB, 64 * KIB, MIB]
 
 # The library's thresholds, each as the most bytes that take the shorter path. Beside each is the name
 # of its constant in src/.
-PUT = [256, 32 * KIB, MIB, 8 * MIB]  # LONGEST_PUT, half of TCP_EAGER, COPY_STEP, PIECE
-GET = [8 * KIB, MIB, 8 * MIB]  # LONGEST_COMMAND_GET, COPY_STEP, PIECE
+# LONGEST_PUT, vector_copy's LONG, half of TCP_EAGER, COPY_STEP, PIECE, BEYOND_CACHE
+PUT = [256, 32 * KIB - 8, 32 * KIB, MIB, 8 * MIB, 16 * MIB - 8]
+# LONGEST_COMMAND_GET, and as for a put
+GET = [8 * KIB, 32 * KIB - 8, MIB, 8 * MIB, 16 * MIB - 8]
 # EAGER, LONGEST_IN_INBOX, SHARE_FROM, TCP_EAGER, WINDOWS, PIECE
 MESSAGE = [8 * KIB, 32 * KIB, 64 * KIB - 8, 64 * KIB + 32, 256 * KIB, 8 * MIB]
 SMALL, WIDE = 488, 16 * KIB
@@ -49,13 +51,14 @@ def collective_thresholds(pes: int) -> dict[str, list[int]]:
     chain = pes * 128 * KIB - 8  # suits_chain
     rooted = [SMALL // pes, WIDE // pes, 4 * KIB - 8, 128 * KIB]  # LONG, the longest bundled
     return {
-        "sum": [SMALL, WIDE, 64 * KIB, MIB],  # DOUBLING_OF_TWO, SEGMENT
+        "sum": [SMALL, 4 * KIB // pes, WIDE, 64 * KIB, MIB],  # SHORT, DOUBLING_OF_TWO, SEGMENT
         "max_to_root": [SMALL, WIDE, MIB],
         "broadcast": [SMALL, WIDE, chain],
         "scan": [SMALL // pes, WIDE // pes, 128 * KIB, chain],
-        "fcollect": [SMALL // pes, WIDE // pes, 64 * KIB],
+        "fcollect": [SMALL // pes, KIB, WIDE // pes, 64 * KIB],  # SHORTER_THAN_ROUND
         "collect": [SMALL // pes],
-        "alltoall": [SMALL // pes**2, WIDE // pes**2, 256, 32 * KIB, MIB],  # SHORT, SEGMENT
+        # SHORT, KeptWindows::LEN, BUNDLED, SEGMENT
+        "alltoall": [SMALL // pes**2, WIDE // pes**2, 256, 32 * KIB // pes, 32 * KIB, MIB],
         "gather": rooted,
         "scatter": rooted,
     }
@@ -147,14 +150,14 @@ def rma(layout: str) -> Iterator[Cell | Quotient]:
         for size in sizes(edges):
             yield cell(layout, operation, ways, size)
             yield cell(layout, operation, ways, size, memory="malloc", offset=16)
-        for size in sizes(edges[:-2]):
+        for size in sizes(edges[:-3]):
             yield cell(layout, f"{operation}_nbi", ways, size)
         for memory, offset in ("symmetric", 16), ("malloc", 0), ("malloc", 2056), ("malloc", 4080):
             for size in 512, 4 * KIB, 64 * KIB, MIB:
                 shifted = cell(layout, operation, ways, size, memory=memory, offset=offset)
                 yield replace(shifted, quick=size == 4 * KIB)
         yield from strided(layout, f"i{operation}", ways)
-    for size in sizes(PUT[:-2]):
+    for size in sizes(PUT[:-3]):
         yield replace(cell(layout, "put_signal", ways, size), unit=HALF_MICROSECONDS)
 
     threads = cell(layout, "put_rate_4_threads", [Way(PROBE, (OURS,), suffix=".rust")])
@@ -194,7 +197,7 @@ def collectives(layout: str) -> Iterator[Cell | Quotient]:
         for operation in "sum", "broadcast", "fcollect", "alltoall":
             for size in sizes(edges[operation], most) if pes == 2 else QUICK_SIZES:
                 yield cell(layout, operation, [ours, mpi], size, pes, "malloc", 16)
-    for size in 64, 4 * KIB, 256 * KIB - 8, 256 * KIB, 4 * MIB - 8:  # LARGE, HUGE
+    for size in 64, 4 * KIB, 256 * KIB - 8, 256 * KIB, 4 * MIB - 64, 4 * MIB, 16 * MIB:  # LARGE, HUGE
         yield cell(layout, "malloc_free", shmem, size)
     if layout == "one_host":
         for operation in "sum", "fcollect":

@@ -5,9 +5,9 @@
 use super::algorithm::{Edge, bruck, doubling, pipeline, tree};
 use super::buffers::Scratch;
 use super::levels::{Members, Staging};
-use super::{Buffers, Parts, SEGMENT, check_len, fits_round};
+use super::{Buffers, Parts, SEGMENT, WIDE, check_len, fits_round};
 use crate::Element;
-use crate::heap::Region;
+use crate::heap::copy_slice;
 use crate::team::group::Group;
 use crate::team::round::{Collective, Flow};
 use crate::team::{Call, CallKind, Origin, Team};
@@ -108,7 +108,7 @@ impl Collective<'_> {
             buffers.destination.copy_from_slice(all);
         } else if !self.gather_on_host(&mut buffers, parts, None).await {
             if let Some(source) = buffers.source {
-                Region::from(&mut buffers.destination[mine]).copy_from(source);
+                copy_slice(&mut buffers.destination[mine], source);
             }
             let data = by_messages(self.members(), buffers.destination, parts);
             self.beside_round(Flow::FromAll, data).await;
@@ -125,7 +125,7 @@ async fn by_messages(members: Members<'_>, all: &mut [u8], parts: &Parts) {
     let (staging, levels) = (Staging::new(team, parts), members.levels(0));
     let mut scratch = Scratch::new(if in_order { 0 } else { all.len() });
     if !in_order {
-        scratch[staging.mine()].copy_from_slice(&all[parts.of(team.my_pe())]);
+        copy_slice(&mut scratch[staging.mine()], &all[parts.of(team.my_pe())]);
     }
     let staged = if in_order { &mut *all } else { &mut *scratch };
     tree::gather(levels.host, staged, &staging.neighbour_edge(), levels.head).await;
@@ -138,7 +138,11 @@ async fn by_messages(members: Members<'_>, all: &mut [u8], parts: &Parts) {
     }
 }
 
-async fn in_group(group: Group<'_>, blocks: &mut [u8], edge: Edge<'_>) {
+async fn in_group(mut group: Group<'_>, blocks: &mut [u8], edge: Edge<'_>) {
+    // A crowded group's tree saves messages, but sends more bytes and leaves cores idle.
+    if blocks.len() > 2 * WIDE {
+        group.per_core = 1;
+    }
     match group.len().is_power_of_two() || group.is_crowded() {
         true => doubling::allgather(group, blocks, edge).await,
         false => bruck::allgather(group, blocks, edge).await,

@@ -105,7 +105,9 @@ impl Folder<'_> {
     /// Whether a reduce-scatter of `len` bytes is worth its steps.
     fn suits_scatter(&self, group: Group, len: usize) -> bool {
         let pairwise = !self.kernel.commutes() && group.len() > 2;
-        len > DOUBLING && (!pairwise || len >= PAIRWISE * group.len()) && !group.is_crowded()
+        len > DOUBLING
+            && (!pairwise || len >= PAIRWISE * group.len())
+            && (!group.is_crowded() || len >= DOUBLING * group.len())
     }
 
     async fn for_all(&mut self, group: Group<'_>, buffers: &mut Buffers<'_>) {
@@ -123,7 +125,7 @@ impl Folder<'_> {
     /// Makes the result the root's input.
     async fn for_root(&mut self, group: Group<'_>, buffers: &mut Buffers<'_>, root: usize) {
         let len = buffers.destination.len();
-        if self.suits_scatter(group, len) && group.len() > 2 {
+        if self.suits_scatter(group, len) && group.len() > 2 && !group.is_crowded() {
             let edge = self.scatter(group, buffers).await;
             tree::gather(group, buffers.destination, &edge, root).await;
         } else {

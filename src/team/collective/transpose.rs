@@ -17,6 +17,8 @@ use std::ops::Range;
 
 /// Up to this length, a part costs less to forward several times than to send by itself.
 const SHORT: usize = 256;
+/// The same where hosts share cores, and so cannot work on their messages at once.
+const SHORT_IF_CROWDED: usize = 8 << 10;
 /// Up to this length, a part costs less to copy into a bundle and out of it than to send by itself.
 const BUNDLED: usize = 32 << 10;
 
@@ -25,12 +27,18 @@ impl Exchange<'_> {
     pub(super) async fn by_messages(&self, members: Members<'_>, widest: usize, total: usize) {
         let (n, hosts) = (members.team.n_pes(), &members.team.0.hosts.ranks);
         let largest = hosts.iter().map(Vec::len).max().unwrap_or(1);
-        // A bundle holds an element of each part, and padding is at most three quarters of all.
+        // Padding is at most three quarters of all.
+        let is_dense = n * n * widest / 4 <= total;
+        // A bundle holds an element of each part.
         let suits_bundles = (2..n).contains(&hosts.len())
             && widest <= BUNDLED
             && largest * largest * self.from.size <= SEGMENT
-            && n * n * widest / 4 <= total;
-        if widest <= SHORT && n > 3 && n * widest <= SEGMENT {
+            && is_dense;
+        let short = match members.all().is_crowded() && is_dense {
+            true => SHORT_IF_CROWDED,
+            false => SHORT,
+        };
+        if widest <= short && n > 3 && n * widest <= SEGMENT {
             self.padded(members, widest).await;
         } else if suits_bundles {
             self.bundled(members, widest, largest).await;

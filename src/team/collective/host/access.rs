@@ -12,10 +12,14 @@
 //! fill 0 | work 0, fill 1 | drain 0, work 1, fill 2 | drain 1, work 2 | drain 2
 //! ```
 //!
+//! One short piece that is only filled and read takes a [kept window](KeptWindows), and so a single
+//! round. Where that saves more than the second copy costs, symmetric buffers go this way too.
+//!
 //! **Invariant.** Between two rounds, a range that one member writes is touched by no other.
 
 use crate::heap::{Block, Offset, Region, Source};
 use crate::team::Team;
+use crate::team::kept_windows::KeptWindows;
 use crate::team::round::Collective;
 use crate::transport;
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -45,6 +49,8 @@ pub struct Pieces {
     pub slots: usize,
     /// Whether this member has anything to put in a window.
     pub fills: bool,
+    /// Whether members write to each other's windows, and so have something to drain.
+    pub drains: bool,
     /// Whether this member would rather have messages than windows.
     pub declines: bool,
 }
@@ -62,6 +68,7 @@ pub enum Phase {
 /// The members' windows for one piece.
 pub struct Windows<'a> {
     team: &'a Team,
+    parity: usize,
     /// Where a window starts in its owner's block.
     start: usize,
     step: usize,
@@ -71,15 +78,20 @@ pub struct Windows<'a> {
 impl Windows<'_> {
     /// The room for the piece in a member's window.
     pub fn slot(&self, rank: usize, slot: usize) -> Region<'static> {
-        let at = self.team.0.areas.windows(rank).0 + self.start + slot * self.step;
+        let at = self.team.0.areas.windows(rank, self.parity).0 + self.start + slot * self.step;
         self.team.lent(rank, at, self.piece.len())
     }
 }
 
 // The state of a member's first window. A round finds the greatest.
-const FILLED: usize = 0;
-const NO_WINDOWS: usize = 1;
-const NOT_TRIED: usize = 2;
+/// It is a kept one, or the member has nothing to fill it with.
+const KEPT: usize = 0;
+const FILLED: usize = 1;
+const NO_WINDOWS: usize = 2;
+const NOT_TRIED: usize = 3;
+
+/// Up to this length, a copy between two cores costs less than a round of members that have a core each.
+const SHORTER_THAN_ROUND: usize = 1 << 10;
 
 impl Collective<'_> {
     /// Runs a collective in one of the two ways, and says whether it could.
@@ -90,7 +102,7 @@ impl Collective<'_> {
     #[inline]
     pub(super) async fn by_copies(
         &mut self,
-        offers: [usize; 2],
+        mut offers: [usize; 2],
         directly: impl FnOnce([Option<usize>; 2]) -> Option<()>,
         pieces: Pieces,
         mut through_windows: impl FnMut(Phase, &Windows),
@@ -98,17 +110,24 @@ impl Collective<'_> {
         if !self.team.is_on_one_host() || self.team.n_pes() == 1 {
             return false;
         }
+        self.state.window_parity ^= 1;
         let mut pipeline = Pipeline {
             team: self.team,
+            parity: self.state.window_parity,
             state: match (pieces.declines, pieces.fills) {
                 (true, _) => NO_WINDOWS,
                 (false, true) => NOT_TRIED,
-                (false, false) => FILLED,
+                (false, false) => KEPT,
             },
             pieces,
             run: &mut through_windows,
             block: None,
         };
+        let is_round_dear = transport::get().topology.is_oversubscribed();
+        if pipeline.fits_kept_window() && (is_round_dear || pipeline.width() <= SHORTER_THAN_ROUND)
+        {
+            offers = [NONE; 2];
+        }
         // If all members know already that they need windows, this saves a round.
         if offers[0] == NONE {
             pipeline.start();
@@ -122,10 +141,12 @@ impl Collective<'_> {
             pipeline.start();
             (_, state) = self.agree(offers, pipeline.state).await;
         }
-        if state == FILLED {
-            pipeline.finish(self).await;
+        match state {
+            KEPT => pipeline.phase(Phase::Work, 0),
+            FILLED => pipeline.finish(self).await,
+            _ => return false,
         }
-        state == FILLED
+        true
     }
 
     /// A round that returns each offer on which the members agree, and the greatest state.
@@ -155,10 +176,11 @@ impl Collective<'_> {
 /// One member's side of the way through windows.
 struct Pipeline<'a> {
     team: &'a Team,
+    parity: usize,
     pieces: Pieces,
     run: &'a mut dyn FnMut(Phase, &Windows),
     state: usize,
-    /// This member's windows.
+    /// This member's windows, unless it uses a kept one.
     block: Option<Block>,
 }
 
@@ -176,18 +198,37 @@ impl Pipeline<'_> {
         (self.step() * self.pieces.slots).next_multiple_of(128)
     }
 
+    fn fits_kept_window(&self) -> bool {
+        let Pieces {
+            len,
+            step,
+            drains,
+            declines,
+            ..
+        } = self.pieces;
+        len <= step && !drains && !declines && self.width() <= KeptWindows::LEN
+    }
+
     /// Takes the windows and fills the first, unless that has been tried.
     fn start(&mut self) {
         if self.state != NOT_TRIED {
             return;
         }
-        let pool = &transport::get().topology.segment.pool;
-        self.state = NO_WINDOWS;
-        if let Ok(block) = pool.take(self.width() * self.count().min(2)) {
-            self.team.0.areas.set_windows(block.offset());
-            (self.block, self.state) = (Some(block), FILLED);
-            self.phase(Phase::Fill, 0);
+        let (areas, pool) = (&self.team.0.areas, &transport::get().topology.segment.pool);
+        let at;
+        if let Some(kept) = self
+            .fits_kept_window()
+            .then(|| areas.kept_windows())
+            .flatten()
+        {
+            (at, self.state) = (kept.offset(self.parity), KEPT);
+        } else if let Ok(block) = pool.take(self.width() * self.count().min(2)) {
+            (at, self.state) = (self.block.insert(block).offset(), FILLED);
+        } else {
+            return self.state = NO_WINDOWS;
         }
+        areas.set_windows(self.parity, at);
+        self.phase(Phase::Fill, 0);
     }
 
     /// Does the rest, once a round has shown that all have started.
@@ -206,6 +247,7 @@ impl Pipeline<'_> {
         let step = self.step();
         let windows = Windows {
             team: self.team,
+            parity: self.parity,
             start: index % 2 * self.width(),
             step,
             piece: index * step..self.pieces.len.min((index + 1) * step),

@@ -1,5 +1,6 @@
 //! Reductions and scans on one host. Each member takes a *share* of the elements, an n-th, and
-//! computes those of every member's result, in rank order.
+//! computes those of every member's result, in rank order. If the inputs are short, each computes its
+//! own result from all of them instead, which saves a round.
 
 use super::access::{Phase, Pieces, Windows, lend};
 use crate::heap::{Region, Source};
@@ -11,6 +12,9 @@ use std::ops::Range;
 
 /// What is worked on at a time, so that it stays in the first-level cache.
 const CHUNK: usize = 8 << 10;
+
+/// Up to this length, all members' inputs together are folded in less time than a round takes.
+const SHORT: usize = 4 << 10;
 
 /// What becomes of the members' values.
 #[derive(Clone, Copy)]
@@ -41,11 +45,13 @@ impl Collective<'_> {
             });
             Some(())
         };
+        let is_short = input.len() * team.n_pes() <= SHORT;
         let pieces = Pieces {
             len: input.len(),
             step: whole(team.window(), kernel.size()),
             slots: 1,
             fills: true,
+            drains: !is_short,
             declines: false,
         };
         // A window stands for both of its owner's buffers, except in the owner's own share.
@@ -55,6 +61,11 @@ impl Collective<'_> {
             let (own, share) = (windows.slot(me, 0), folder.share(input.len()));
             let around = [0..share.start, share.end..input.len()].into_iter();
             match phase {
+                Phase::Fill if is_short => own.copy_from(input),
+                Phase::Work if is_short => {
+                    folder.alone(output, |rank| windows.slot(rank, 0).source())
+                }
+                Phase::Drain if is_short => {}
                 Phase::Fill => around.for_each(|r| own.slice(r.clone()).copy_from(input.slice(r))),
                 Phase::Work => folder.run(share.len(), |rank| {
                     let theirs = windows.slot(rank, 0);
@@ -108,6 +119,23 @@ impl Folder<'_> {
         }
     }
 
+    /// Computes all of this member's result, from every member's input.
+    fn alone<'a>(&self, output: Region, inputs: impl Fn(usize) -> Source<'a>) {
+        let (me, n) = (self.team.my_pe(), self.team.n_pes());
+        let count = match self.fold {
+            Fold::ToRoot(root) if root != me => return,
+            Fold::ToAll | Fold::ToRoot(_) => n,
+            Fold::Scan(Scan::Inclusive) => me + 1,
+            // SAFETY: no other member touches the output.
+            Fold::Scan(Scan::Exclusive) if me == 0 => {
+                return unsafe { output.as_ptr().write_bytes(0, output.len()) };
+            }
+            Fold::Scan(Scan::Exclusive) => me,
+        };
+        output.copy_from(inputs(0));
+        (1..count).for_each(|rank| self.apply(Kernel::fold, output, inputs(rank)));
+    }
+
     /// Reduces into the output of `centre`, outwards from it, which keeps the order of the ranks.
     fn reduce<'a>(&self, centre: usize, ends: impl Fn(usize) -> Ends<'a>) -> Region<'a> {
         let result = settled(ends(centre));
@@ -140,9 +168,9 @@ impl Folder<'_> {
 }
 
 impl<'a> Folder<'a> {
-    /// Calls one of the kernel's methods on the same chunk of two members.
+    /// Calls one of the kernel's methods on the same chunk of two buffers.
     fn apply(&self, method: fn(&(dyn Kernel + 'a), &mut [u8], &[u8]), into: Region, from: Source) {
-        // SAFETY: the chunks are different members', and only this member touches its share.
+        // SAFETY: the chunks do not overlap, and no other member touches `into` or writes `from`.
         let (into, from) = unsafe {
             (
                 std::slice::from_raw_parts_mut(into.as_ptr(), into.len()),

@@ -84,6 +84,7 @@ impl Collective<'_> {
             step: team.window(),
             slots: 1,
             fills: is_root,
+            drains: false,
             declines: team.n_pes() == 2 && suit_messages(team, len),
         };
         self.by_copies(offers, directly, pieces, |phase, windows| {
@@ -132,9 +133,10 @@ impl Collective<'_> {
             step: team.window(),
             slots: 1,
             fills: root != Some(me),
+            drains: root.is_none() && team.n_pes() == 2 && parts.longest() > SHORT,
             declines: root.is_some() && suit_messages(team, parts.longest()),
         };
-        if root.is_none() && team.n_pes() == 2 && pieces.len > SHORT {
+        if pieces.drains {
             return self
                 .by_copies([offer, ANY], directly, pieces, |phase, windows| {
                     if keeps && matches!(phase, Phase::Work) {
@@ -183,6 +185,7 @@ impl Collective<'_> {
             step: (2 * team.window() / team.n_pes()).next_multiple_of(64),
             slots: team.n_pes(),
             fills: me == root,
+            drains: false,
             declines: suit_messages(team, parts.longest()),
         };
         self.by_copies([offer, ANY], directly, pieces, |phase, windows| {
@@ -226,6 +229,7 @@ impl Collective<'_> {
             ),
             slots: team.n_pes(),
             fills: true,
+            drains: false,
             // A message from symmetric memory needs no system call either.
             declines: exchange.is_plain()
                 && (suit_messages(team, widest)
