@@ -1,10 +1,10 @@
 //! Long copies on AMD's processors, by vector moves.
 //!
-//! glibc before 2.39 uses `rep movsb` there, which is a little slower at best. It is twenty times
-//! slower where the destination lies a few bytes past the source within a page, and that is common: a
-//! large `malloc` buffer starts 16 bytes into one. Intel's `rep movsb` is faster than these loops.
+//! glibc before 2.39 uses `rep movsb` there, which is a little slower at best. It
+//! [trips](trips_string_copy) often, since a large `malloc` buffer starts 16 bytes into a page.
+//! Intel's `rep movsb` is faster than these loops.
 
-use crate::sys;
+use crate::sys::host::{is_amd, trips_string_copy};
 use std::arch::asm;
 
 /// Up to this length glibc uses vector moves itself.
@@ -13,19 +13,15 @@ pub(super) const SHORT: usize = 2048;
 const LONG: usize = 32 << 10;
 /// What one step moves. Steps start on a cache line of the destination.
 const STEP: usize = 128;
-/// From this length on, source and destination do not fit in the last cache together.
-const BEYOND_CACHE: usize = 16 << 20;
-
-fn distance_in_page(from: *const u8, to: *mut u8) -> usize {
-    to.addr().wrapping_sub(from.addr()) % 4096
-}
+/// A longer copy would take over half of the last cache, which eight cores share, and so bypasses it.
+const CACHED: usize = 8 << 20;
 
 /// Whether [`copy`] may be used, and pays.
 #[inline]
 pub(super) fn suits(from: *const u8, to: *mut u8, len: usize) -> bool {
-    (len >= LONG || (1..32).contains(&distance_in_page(from, to)))
+    (len >= LONG || trips_string_copy(from.addr(), to.addr()))
         && from.addr().abs_diff(to.addr()) >= len
-        && sys::host::is_amd()
+        && is_amd()
         && is_x86_feature_detected!("avx")
 }
 
@@ -40,7 +36,7 @@ pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) -> std::ops:
     let count = (len - start) / STEP;
     let steps = (0..count).map(|index| start + index * STEP);
     // A load waits for an earlier store to the same place in another page.
-    let runs_into_stores = (1..512).contains(&distance_in_page(from, to));
+    let runs_into_stores = (1..512).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
     macro_rules! each {
         ($steps:expr, $store:literal) => {
             for at in $steps {
@@ -67,7 +63,7 @@ pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) -> std::ops:
             }
         };
     }
-    if len >= BEYOND_CACHE {
+    if len > CACHED {
         each!(steps, "vmovntdq");
         // Later stores, such as a signal's, could otherwise overtake those that bypass the cache.
         std::arch::x86_64::_mm_sfence();

@@ -1,6 +1,7 @@
 //! What is known of this machine.
 
 use std::io;
+use std::sync::LazyLock;
 
 /// This machine's name.
 pub(crate) fn name() -> String {
@@ -23,10 +24,19 @@ pub(crate) fn random_u64() -> io::Result<u64> {
 }
 
 /// Whether the processor is AMD's. The answer is kept, since asking leaves a virtual machine.
-#[cfg(target_arch = "x86_64")]
 pub(crate) fn is_amd() -> bool {
-    use std::sync::LazyLock;
-    static IS_AMD: LazyLock<bool> =
-        LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
+    static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
+        std::cfg_select! {
+            target_arch = "x86_64" => { std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth" }
+            _ => { false }
+        }
+    });
     *IS_AMD
+}
+
+/// Whether `rep movsb`, with which glibc and the kernel copy, is twenty times slower than usual between
+/// these addresses. On AMD's processors it is, if the destination lies just past the source within a page.
+#[inline]
+pub(crate) fn trips_string_copy(from: usize, to: usize) -> bool {
+    (1..32).contains(&(to.wrapping_sub(from) % 4096)) && is_amd()
 }

@@ -38,10 +38,10 @@ QUICK_SIZES = [8, 4 * KIB, 64 * KIB, MIB]
 
 # The library's thresholds, each as the most bytes that take the shorter path. Beside each is the name
 # of its constant in src/.
-# LONGEST_PUT, vector_copy's LONG, half of TCP_EAGER, COPY_STEP, PIECE, BEYOND_CACHE
-PUT = [256, 32 * KIB - 8, 32 * KIB, MIB, 8 * MIB, 16 * MIB - 8]
+# LONGEST_PUT, vector_copy's LONG, half of TCP_EAGER, COPY_STEP, PIECE and CACHED
+PUT = [256, 32 * KIB - 8, 32 * KIB, MIB, 8 * MIB]
 # LONGEST_COMMAND_GET, and as for a put
-GET = [8 * KIB, 32 * KIB - 8, MIB, 8 * MIB, 16 * MIB - 8]
+GET = [8 * KIB, 32 * KIB - 8, MIB, 8 * MIB]
 # EAGER, LONGEST_IN_INBOX, SHARE_FROM, TCP_EAGER, WINDOWS, PIECE
 MESSAGE = [8 * KIB, 32 * KIB, 64 * KIB - 8, 64 * KIB + 32, 256 * KIB, 8 * MIB]
 SMALL, WIDE = 488, 16 * KIB
@@ -150,14 +150,14 @@ def rma(layout: str) -> Iterator[Cell | Quotient]:
         for size in sizes(edges):
             yield cell(layout, operation, ways, size)
             yield cell(layout, operation, ways, size, memory="malloc", offset=16)
-        for size in sizes(edges[:-3]):
+        for size in sizes(edges[:-2]):
             yield cell(layout, f"{operation}_nbi", ways, size)
         for memory, offset in ("symmetric", 16), ("malloc", 0), ("malloc", 2056), ("malloc", 4080):
             for size in 512, 4 * KIB, 64 * KIB, MIB:
                 shifted = cell(layout, operation, ways, size, memory=memory, offset=offset)
                 yield replace(shifted, quick=size == 4 * KIB)
         yield from strided(layout, f"i{operation}", ways)
-    for size in sizes(PUT[:-3]):
+    for size in sizes(PUT[:-2]):
         yield replace(cell(layout, "put_signal", ways, size), unit=HALF_MICROSECONDS)
 
     threads = cell(layout, "put_rate_4_threads", [Way(PROBE, (OURS,), suffix=".rust")])

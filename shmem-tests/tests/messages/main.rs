@@ -523,3 +523,25 @@ fn a_scope_that_is_tested_after_each_message_still_delivers_all_of_them() {
         assert!(scattered.into_iter().eq((0..300).map(|index| [index, 7])));
     });
 }
+
+#[test]
+fn a_long_message_arrives_whole_wherever_its_two_buffers_lie_in_their_pages() {
+    Job::new().run(|world| {
+        let (me, next, before) = ring(world);
+        let [mut out, mut into] = [(); 2].map(|()| vec![0u8; LARGE + 2 * 4096]);
+        for shift in [0, 1, 16, 31, 32, 4095] {
+            let starts = [&out, &into].map(|bytes| bytes.as_ptr().align_offset(4096));
+            let out = &mut out[starts[0]..][..LARGE];
+            out.copy_from_slice(&pattern(me + shift, LARGE));
+            let into = &mut into[starts[1] + shift..][..LARGE];
+            scope(|scope| {
+                world.recv_nb(scope, before, into);
+                world.send(next, out);
+            });
+            assert!(
+                *into == pattern(before + shift, LARGE),
+                "{shift} bytes past"
+            );
+        }
+    });
+}

@@ -6,10 +6,12 @@
 
 use crate::heap::{Offset, Region, Source};
 use crate::job::Pe;
+use crate::sys::host::trips_string_copy;
 use crate::sys::process::{self, Direction};
 use crate::transport::base::topology::Topology;
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -141,32 +143,63 @@ impl From<Region<'static>> for CrossMemory {
 impl CrossMemory {
     /// Fills `to` with the bytes from `start` on, and says whether it could.
     pub fn read(self, start: usize, to: Region) -> bool {
-        if let Access::Direct(from) = self.0 {
-            to.copy_from(from.slice(start..start + to.len()));
+        let (process, from) = match self.0 {
+            Access::Direct(from) => {
+                to.copy_from(from.slice(start..start + to.len()));
+                return true;
+            }
+            Access::Kernel { process, address } => (process, address + start),
+        };
+        let read = |at, to: Region| by_kernel(Direction::Read, process, from + at, to.source());
+        if !trips_string_copy(from, to.as_ptr().addr()) {
+            return read(0, to);
         }
-        self.by_kernel(Direction::Read, start, to.source())
+        by_way_of_buffer(from, to.len(), |piece, buffer| {
+            read(piece.start, buffer)
+                .then(|| to.slice(piece).copy_from(buffer))
+                .is_some()
+        })
     }
 
     /// The reverse of [`read`](Self::read).
     pub fn write(self, start: usize, from: Source) -> bool {
-        if let Access::Direct(to) = self.0 {
-            to.slice(start..start + from.len()).copy_from(from);
-        }
-        self.by_kernel(Direction::Write, start, from)
-    }
-
-    /// It does nothing for memory that is reached directly.
-    fn by_kernel(self, direction: Direction, start: usize, here: Source) -> bool {
-        let Access::Kernel { process, address } = self.0 else {
-            return true;
+        let (process, to) = match self.0 {
+            Access::Direct(to) => {
+                to.slice(start..start + from.len()).copy_from(from);
+                return true;
+            }
+            Access::Kernel { process, address } => (process, address + start),
         };
-        let (there, len) = (address + start, here.len());
-        IS_COPYING.set(true);
-        let is_copied = KERNEL_COPIES.fetch_add(1, Acquire) < STOPPED
-            // SAFETY: `read` passes writable bytes, and the other process has lent its range.
-            && unsafe { process::copy_memory(direction, process, there, here.as_ptr(), len) }.is_ok();
-        KERNEL_COPIES.fetch_sub(1, Release);
-        IS_COPYING.set(false);
-        is_copied
+        let write = |at, from: Source| by_kernel(Direction::Write, process, to + at, from);
+        if !trips_string_copy(from.as_ptr().addr(), to) {
+            return write(0, from);
+        }
+        by_way_of_buffer(to, from.len(), |piece, buffer| {
+            buffer.copy_from(from.slice(piece.clone()));
+            write(piece.start, buffer.source())
+        })
     }
+}
+
+/// Passes each piece of `len` bytes to `copy`, with a buffer that lies in its page as the neighbour's
+/// bytes at `there` do. Two copies are quicker than one that trips the kernel's.
+fn by_way_of_buffer(there: usize, len: usize, copy: impl Fn(Range<usize>, Region) -> bool) -> bool {
+    const PAGE: usize = 4096;
+    const PIECE: usize = 16 * PAGE;
+    let mut room = vec![0u8; PIECE.min(len) + PAGE];
+    let skipped = there.wrapping_sub(room.as_ptr().addr()) % PAGE;
+    let buffer = Region::from(&mut room[skipped..]);
+    let mut pieces = (0..len).step_by(PIECE).map(|at| at..len.min(at + PIECE));
+    pieces.all(|piece| copy(piece.clone(), buffer.slice(0..piece.len())))
+}
+
+/// Copies between `here` and bytes that a neighbour has lent, and says whether it could.
+fn by_kernel(direction: Direction, process: u32, there: usize, here: Source) -> bool {
+    IS_COPYING.set(true);
+    let is_copied = KERNEL_COPIES.fetch_add(1, Acquire) < STOPPED
+        // SAFETY: `read` passes writable bytes, and the other process has lent its range.
+        && unsafe { process::copy_memory(direction, process, there, here.as_ptr(), here.len()) }.is_ok();
+    KERNEL_COPIES.fetch_sub(1, Release);
+    IS_COPYING.set(false);
+    is_copied
 }
