@@ -87,7 +87,7 @@ struct Search<'a, 'b> {
     max_align: usize,
     heap: usize,
     id: u64,
-    /// Whether the claim is the first round's, and its huge pages are in place.
+    /// Whether the claim's huge pages are known to be in place.
     has_pages: bool,
 }
 
@@ -216,13 +216,16 @@ impl Search<'_, '_> {
         (self.bytes.max(1) + mask) & !mask
     }
 
+    fn finds_pages(&self, allocator: &Allocator, offset: Offset) -> bool {
+        allocator.spare.cover(offset, self.len()) && transport::get().topology.settings.huge_pages
+    }
+
     /// The claim of a first round.
     fn claim_first(&mut self, allocator: &mut Allocator) -> Option<Offset> {
         if self.is_bulky() {
             let (len, all) = (self.len(), &(0..self.heap));
             let start = allocator.free.find(len, self.align, End::Low, all)?;
-            self.has_pages = allocator.spare.cover(Offset(start), len)
-                && transport::get().topology.settings.huge_pages;
+            self.has_pages = self.finds_pages(allocator, Offset(start));
             return self.has_pages.then(|| self.claim(allocator, start))?;
         }
         let recent =
@@ -348,8 +351,10 @@ impl Search<'_, '_> {
             return Err(self.exhaustion(demand));
         };
         allocator.hold(team, self.id);
+        let has_pages = self.finds_pages(&allocator, offset);
         drop(allocator);
         if self.is_bulky() {
+            self.has_pages = has_pages;
             self.fill(offset);
             self.collective.sync();
         }
