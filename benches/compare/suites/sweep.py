@@ -57,8 +57,8 @@ def collective_thresholds(pes: int) -> dict[str, list[int]]:
         "scan": [SMALL // pes, WIDE // pes, 128 * KIB, chain],
         "fcollect": [SMALL // pes, KIB, WIDE // pes, 64 * KIB],  # SHORTER_THAN_ROUND
         "collect": [SMALL // pes],
-        # SHORT, KeptWindows::LEN, BUNDLED, SEGMENT
-        "alltoall": [SMALL // pes**2, WIDE // pes**2, 256, 32 * KIB // pes, 32 * KIB, MIB],
+        # SHORT, SHORTER_THAN_CROWDED_ROUND, BUNDLED, SEGMENT
+        "alltoall": [SMALL // pes**2, WIDE // pes**2, 256, 16 * KIB // pes, 32 * KIB, MIB],
         "gather": rooted,
         "scatter": rooted,
     }

@@ -14,6 +14,8 @@ const DOUBLING: usize = 16 << 10;
 const DOUBLING_OF_TWO: usize = 64 << 10;
 /// The shortest block that is worth a step of the pairwise exchange.
 const PAIRWISE: usize = 4 << 10;
+/// The shortest block that is worth its own messages where hosts share cores.
+const CROWDED: usize = 32 << 10;
 
 /// One member's side of a reduction, which works on one segment after another.
 pub(super) struct Reducer<'a> {
@@ -107,7 +109,7 @@ impl Folder<'_> {
         let pairwise = !self.kernel.commutes() && group.len() > 2;
         len > DOUBLING
             && (!pairwise || len >= PAIRWISE * group.len())
-            && (!group.is_crowded() || len >= DOUBLING * group.len())
+            && (!group.is_crowded() || len >= CROWDED * group.len())
     }
 
     async fn for_all(&mut self, group: Group<'_>, buffers: &mut Buffers<'_>) {

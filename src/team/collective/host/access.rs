@@ -92,6 +92,8 @@ const NOT_TRIED: usize = 3;
 
 /// Up to this length, a copy between two cores costs less than a round of members that have a core each.
 const SHORTER_THAN_ROUND: usize = 1 << 10;
+/// The same for members that take turns on their cores.
+const SHORTER_THAN_CROWDED_ROUND: usize = 16 << 10;
 
 impl Collective<'_> {
     /// Runs a collective in one of the two ways, and says whether it could.
@@ -123,9 +125,11 @@ impl Collective<'_> {
             run: &mut through_windows,
             block: None,
         };
-        let is_round_dear = transport::get().topology.is_oversubscribed();
-        if pipeline.fits_kept_window() && (is_round_dear || pipeline.width() <= SHORTER_THAN_ROUND)
-        {
+        let short = match transport::get().topology.is_oversubscribed() {
+            true => SHORTER_THAN_CROWDED_ROUND,
+            false => SHORTER_THAN_ROUND,
+        };
+        if pipeline.fits_kept_window() && pipeline.width() <= short {
             offers = [NONE; 2];
         }
         // If all members know already that they need windows, this saves a round.
