@@ -17,7 +17,7 @@ use std::ops::Range;
 
 /// Up to this length, a part costs less to forward several times than to send by itself.
 const SHORT: usize = 256;
-/// The same where hosts share cores, and so cannot work on their messages at once.
+/// The same where hosts of one member each share cores, and so cannot work on their messages at once.
 const SHORT_IF_CROWDED: usize = 8 << 10;
 /// Up to this length, a part costs less to copy into a bundle and out of it than to send by itself.
 const BUNDLED: usize = 32 << 10;
@@ -34,7 +34,7 @@ impl Exchange<'_> {
             && widest <= BUNDLED
             && largest * largest * self.from.size <= SEGMENT
             && is_dense;
-        let short = match members.all().is_crowded() && is_dense {
+        let short = match members.all().is_crowded() && is_dense && hosts.len() == n {
             true => SHORT_IF_CROWDED,
             false => SHORT,
         };
