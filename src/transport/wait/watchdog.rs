@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 
 /// When a wait starts to ask whether those that it depends on have finished or died.
 const SUSPECT_AFTER: Duration = Duration::from_millis(200);
+/// How often it looks for each neighbour's process. A look takes as long as a round trip.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// The time that a launcher gets to end the job itself, since it knows why a PE died.
 const LAUNCHERS_TURN: Duration = Duration::from_secs(1);
 
@@ -42,6 +44,8 @@ pub(super) struct Watchdog {
     deserted: Option<Deserter>,
     /// The neighbour whose process was looked for last.
     checked: u32,
+    /// How long the wait will have lasted at the next look.
+    next_look: Duration,
     /// How long the wait had lasted when that process was found missing.
     missing_since: Option<Duration>,
 }
@@ -55,6 +59,7 @@ impl Watchdog {
             finished_below: 0,
             deserted: None,
             checked: 0,
+            next_look: Duration::ZERO,
             missing_since: None,
         }
     }
@@ -175,12 +180,14 @@ impl Watchdog {
         })
     }
 
-    /// Some launchers let the other PEs run on when one is killed. Each call checks one more.
+    /// Some launchers let the other PEs run on when one is killed. Each look checks one more.
     fn look_for_a_neighbour(&mut self, transport: &Transport, waited: Duration) {
-        if self.missing_since.is_some() {
+        if self.missing_since.is_some() || waited < self.next_look {
             return;
         }
         let peers = &transport.topology.peers;
+        let neighbours = peers.iter().filter_map(Peer::process).count();
+        self.next_look = waited + LOOK_EVERY / neighbours as u32;
         let later = peers.iter().cycle().skip(self.checked as usize + 1);
         let (pe, process) = later
             .filter_map(|peer| Some((peer.pe(), peer.process()?)))
