@@ -39,7 +39,8 @@ def rust_lines() -> set[str]:
     # A stable rustdoc writes JSON only with RUSTC_BOOTSTRAP. Build scripts watch that variable, so
     # this build has a folder of its own.
     folder = TARGET / "interface"
-    cargo = [CARGO, "rustdoc", "--quiet", "--lib", "--package=symheap", "--features=mpi,rayon"]
+    cargo = [CARGO, "rustdoc", "--quiet", "--lib", "--package=symheap"]
+    cargo += ["--features=mpi,rayon,ndarray,serde,cuda"]
     options = [f"--target-dir={folder}", "-Zunstable-options", "--output-format=json"]
     run(*cargo, *options, RUSTC_BOOTSTRAP="1")
     return Interface(json.loads((folder / "doc/symheap.json").read_text())).lines()
