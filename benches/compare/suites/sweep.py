@@ -44,6 +44,8 @@ PUT = [256, 32 * KIB - 8, 32 * KIB, MIB, 8 * MIB]
 GET = [8 * KIB, 32 * KIB - 8, MIB, 8 * MIB]
 # EAGER, LONGEST_IN_INBOX, SHARE_FROM, TCP_EAGER, WINDOWS, PIECE
 MESSAGE = [8 * KIB, 32 * KIB, 64 * KIB - 8, 64 * KIB + 32, 256 * KIB, 8 * MIB]
+# On both sides of LARGE and HUGE, and the longest whose pages are kept
+OBJECTS = [64, 4 * KIB, 256 * KIB - 8, 256 * KIB, 4 * MIB - 64, 4 * MIB, 16 * MIB]
 SMALL, WIDE = 488, 16 * KIB
 
 
@@ -197,7 +199,7 @@ def collectives(layout: str) -> Iterator[Cell | Quotient]:
         for operation in "sum", "broadcast", "fcollect", "alltoall":
             for size in sizes(edges[operation], most) if pes == 2 else QUICK_SIZES:
                 yield cell(layout, operation, [ours, mpi], size, pes, "malloc", 16)
-    for size in 64, 4 * KIB, 256 * KIB - 8, 256 * KIB, 4 * MIB - 64, 4 * MIB, 16 * MIB:  # LARGE, HUGE
+    for size in OBJECTS:
         yield cell(layout, "malloc_free", shmem, size)
     if layout == "one_host":
         for operation in "sum", "fcollect":
