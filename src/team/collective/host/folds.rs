@@ -126,8 +126,8 @@ impl Folder<'_> {
             Fold::ToRoot(root) if root != me => return,
             Fold::ToAll | Fold::ToRoot(_) => n,
             Fold::Scan(Scan::Inclusive) => me + 1,
-            // SAFETY: no other member touches the output.
             Fold::Scan(Scan::Exclusive) if me == 0 => {
+                // SAFETY: no other member touches the output.
                 return unsafe { output.as_ptr().write_bytes(0, output.len()) };
             }
             Fold::Scan(Scan::Exclusive) => me,
