@@ -24,7 +24,7 @@ impl KeptWindows {
         take_one(LEFT.load(Relaxed))?;
         let pool = &transport::get().topology.segment.pool;
         let block = pool.take(2 * Self::LEN).ok()?;
-        (LEFT.try_update(Relaxed, Relaxed, take_one).is_ok()).then(|| Self(block))
+        (LEFT.fetch_update(Relaxed, Relaxed, take_one).is_ok()).then(|| Self(block))
     }
 
     pub fn offset(&self, parity: usize) -> Offset {
