@@ -6,6 +6,7 @@ use super::file::{TIMELINE, Timeline, clock};
 use super::site::{Caller, Event, Kind, Totals, json_string};
 use crate::job::Pe;
 use crate::origin::Origin;
+use crate::sys;
 use std::collections::HashMap;
 use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
@@ -51,7 +52,7 @@ struct Open {
 #[derive(Default)]
 pub(super) struct Ledger {
     /// The kernel's number for the thread that has the ledger, or 0.
-    pub thread: i32,
+    pub thread: u32,
     pub sites: Vec<Site>,
     /// The sites at each place, which differ in name.
     index: HashMap<(usize, usize), Vec<usize>>,
@@ -65,7 +66,7 @@ pub(super) struct Ledger {
 impl Ledger {
     /// Gives the ledger to the calling thread.
     pub fn adopt(&mut self) {
-        self.thread = rustix::thread::gettid().as_raw_pid();
+        self.thread = sys::thread::id();
         if let Some(timeline) = TIMELINE.get() {
             let name = rustix::thread::name().unwrap_or_default();
             let (pid, tid, name) = (

@@ -126,10 +126,7 @@ impl Folder<'_> {
             Fold::ToRoot(root) if root != me => return,
             Fold::ToAll | Fold::ToRoot(_) => n,
             Fold::Scan(Scan::Inclusive) => me + 1,
-            Fold::Scan(Scan::Exclusive) if me == 0 => {
-                // SAFETY: no other member touches the output.
-                return unsafe { output.as_ptr().write_bytes(0, output.len()) };
-            }
+            Fold::Scan(Scan::Exclusive) if me == 0 => return clear(output),
             Fold::Scan(Scan::Exclusive) => me,
         };
         output.copy_from(inputs(0));
@@ -160,9 +157,7 @@ impl Folder<'_> {
             for rank in (1..n).rev() {
                 ends(rank).1.copy_from(ends(rank - 1).1);
             }
-            let first = ends(0).1;
-            // SAFETY: only this member touches its share.
-            unsafe { first.as_ptr().write_bytes(0, first.len()) };
+            clear(ends(0).1);
         }
     }
 }
@@ -179,6 +174,12 @@ impl<'a> Folder<'a> {
         };
         method(self.kernel, into, from);
     }
+}
+
+/// Makes a chunk of member 0's output its exclusive result.
+fn clear(output: Region) {
+    // SAFETY: only the member that computes a chunk touches it.
+    unsafe { output.as_ptr().write_bytes(0, output.len()) };
 }
 
 /// The output, with the input brought into it.
